@@ -44,15 +44,19 @@ def main() -> None:
     peak = matrix_peak(device, torch.float32) / 1e9
     print(f"torch {torch.__version__}, {device}, {torch.get_num_threads()} threads, ", end="")
     print(f"float32 matrix products at {peak:,.0f} GFLOP/s\n")
-    print("| Work | Way | Seconds | Speed | Peak MB | Of matrix peak |\n|---|---|---|---|---|---|")
+    print("| Work | Way | Seconds | Speed | Peak MB | Of matrix peak | GPU busy |")
+    print("|---" * 7 + "|")
     for name in options.names or WORKS:
         with tempfile.TemporaryDirectory() as folder:
             figures = measure(WORKS[name](device, Path(folder)), options.rounds, device)
         baseline = next(iter(figures.values())).seconds
         for way, one in figures.items():
-            share = "" if one.share_of_peak is None else f"{one.share_of_peak:.0%}"
-            speed = f"{one.seconds:.3f} | {baseline / one.seconds:.2f}x"
-            print(f"| {name} | {way} | {speed} | {one.megabytes:,.0f} | {share} |", flush=True)
+            cells = [name, way, f"{one.seconds:.4f}", f"{baseline / one.seconds:.2f}x"]
+            cells.append(f"{one.megabytes:,.0f}")
+            cells += [
+                f"{share:.0%}" if share else "" for share in (one.share_of_peak, one.gpu_busy)
+            ]
+            print("|", " | ".join(cells), "|", flush=True)
 
 
 if __name__ == "__main__":

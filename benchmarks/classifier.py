@@ -7,7 +7,7 @@ from monai import transforms
 from timm.models.swin_transformer import SwinTransformer, WindowAttention
 
 from benchmarks.fixtures import (
-    GPU_BATCH,
+    batch_size,
     forward_pass,
     full_size_study,
     our_step,
@@ -70,27 +70,27 @@ def one_breast(device: torch.device, folder: Path) -> Ways:
 
 
 def stage_one(device: torch.device, folder: Path) -> Ways:
-    batch = 1 if device.type == "cpu" else GPU_BATCH // 2
+    batch = batch_size("classifier", "train", device)
     return {
         "timm": stock_step(stock_swin(device), torch.randn(batch, 1, *SQUARE, device=device)),
-        "ours": our_step("classifier", "train", batch, device, folder),
+        "ours": our_step("classifier", "train", device, folder),
     }
 
 
 def stage_two(device: torch.device, folder: Path) -> Ways:
     """With prompts from the first block, each view runs alone and jointly, and back again."""
-    breasts = 1 if device.type == "cpu" else GPU_BATCH
+    breasts = batch_size("classifier", "prompt", device)
     model = stock_swin(device).eval().requires_grad_(False)
     dtype = choose_precision("auto", device, training=True)
     squares = torch.randn(4 * breasts, 1, *SQUARE, device=device)
 
     def stock() -> None:
-        for part in squares.split(1 if device.type == "cpu" else 4):
+        for part in squares.split(1 if device.type == "cpu" else 8):
             with autocast(device, dtype):
                 loss = model(part.detach().requires_grad_()).float().square().mean()
             loss.backward()
 
     return {
         "timm": Way(stock, dtype),
-        "ours": our_step("classifier", "prompt", breasts, device, folder),
+        "ours": our_step("classifier", "prompt", device, folder),
     }

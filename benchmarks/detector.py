@@ -6,7 +6,7 @@ import timm
 import torch
 from torch import nn
 
-from benchmarks.fixtures import GPU_BATCH, forward_pass, our_step, stock_step
+from benchmarks.fixtures import batch_size, forward_pass, our_step, stock_step
 from benchmarks.measuring import Ways
 from shared_ops.workflow.config import Config
 
@@ -19,7 +19,7 @@ def stock_resnet(device: torch.device) -> nn.Module:
 
 
 def forward(device: torch.device, _: Path) -> Ways:
-    config, batch = Config.load("detector", "train", {}), 1 if device.type == "cpu" else GPU_BATCH
+    config, batch = Config.load("detector", "train", {}), 1 if device.type == "cpu" else 4
     square = torch.rand(batch, 1, *SQUARE, device=device)
     canvas = torch.rand(batch, 1, *config.settings.canvas, device=device)
     return {
@@ -29,9 +29,9 @@ def forward(device: torch.device, _: Path) -> Ways:
 
 
 def step(device: torch.device, folder: Path) -> Ways:
-    batch = 2 if device.type == "cpu" else GPU_BATCH
+    batch = batch_size("detector", "train", device)
     return {
         "timm": stock_step(stock_resnet(device), torch.rand(batch, 1, *SQUARE, device=device)),
-        "ours, no PCGrad": our_step("detector", "train", batch, device, folder, pcgrad=False),
-        "ours, PCGrad": our_step("detector", "train", batch, device, folder, pcgrad=True),
+        "ours, no PCGrad": our_step("detector", "train", device, folder, pcgrad=False),
+        "ours, PCGrad": our_step("detector", "train", device, folder, pcgrad=True),
     }

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from ignite.engine import Events
 from torch import Tensor, nn
 
 from benchmarks.measuring import Way
@@ -17,7 +18,6 @@ from shared_ops.workflow.devices import autocast, choose_precision
 from shared_ops.workflow.training import blank_record
 
 SHAPE = (3328, 2560)  # a common detector's
-GPU_BATCH = 8
 
 
 def full_size_study(folder: Path) -> list[Path]:
@@ -38,22 +38,29 @@ def untrained_run(kind: str, preset: str, folder: Path) -> Path:
     return folder
 
 
-def our_step(
-    kind: str, stage: str, batch: int, device: torch.device, folder: Path, **settings: Any
-) -> Way:
-    """One step of the `base` preset's real trainer, from the cache to the optimiser."""
+def our_step(kind: str, stage: str, device: torch.device, folder: Path, **settings: Any) -> Way:
+    """The next step of the `base` preset's real trainer, from the cache to the optimiser."""
     if not (folder / "data").exists():
         full_size_study(folder / "data")
     images = load_cohort(folder / "data", strict=True).images
-    settings |= {"epochs": 1, "batch_size": batch, "micro_batch": batch, "workers": 0}
-    if kind == "classifier":
-        settings |= {"prompt_epochs": 1, "prompt_batch_size": batch}
-    config = Config.load(kind, "train", {**settings, "device": str(device), "cache_dir": folder})
+    size = {"train": "batch_size", "prompt": "prompt_batch_size"}[stage]
+    settings |= {size: batch_size(kind, stage, device), "device": str(device), "cache_dir": folder}
+    config = Config.load(kind, "train", settings)
     trainer = config[f"{stage}#trainer"]
     views = tuple((image,) for image in images[: 2 if stage == "prompt" else 1])
-    trainer.loader.dataset.data = [Case(views, "malignant")] * batch
+    trainer.loader.dataset.data = [Case(views, "malignant")] * 1000 * settings[size]
     config["method"].enter(stage, trainer.network.to(device), fresh=True)
-    return Way(lambda: trainer.run_from(0), trainer.dtype)
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, trainer.interrupt)
+    trainer.run_from(0)
+    return Way(trainer.run, trainer.dtype)
+
+
+def batch_size(kind: str, stage: str, device: torch.device) -> int:
+    """The `base` preset's on a GPU. A CPU is no faster on more than an image or two."""
+    if device.type == "cpu":
+        return 2 if kind == "detector" else 1
+    settings = Config.load(kind, "train", {}).settings
+    return settings.prompt_batch_size if stage == "prompt" else settings.batch_size
 
 
 def stock_step(model: nn.Module, images: Tensor) -> Way:

@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 import torch
+from torch.profiler import ProfilerActivity, profile
 from torch.utils.flop_counter import FlopCounterMode, sdpa_backward_flop_count, sdpa_flop_count
 
 from mvpt_net.block import linear
@@ -40,6 +41,7 @@ class Figures:
     seconds: float
     megabytes: float  # at the peak, beyond what was held before the call
     share_of_peak: float | None
+    gpu_busy: float | None  # the share of the time in which it ran a kernel or a copy
 
 
 def measure(ways: Ways, rounds: int, device: torch.device) -> dict[str, Figures]:
@@ -49,12 +51,14 @@ def measure(ways: Ways, rounds: int, device: torch.device) -> dict[str, Figures]
     megabytes = {name: _peak_megabytes(way.work, device) for name, way in ways.items()}
     for _ in range(rounds):
         for name, way in ways.items():
-            seconds[name].append(_seconds(way.work, device))
+            timer = _sustained if device.type == "cuda" and way.dtype else _seconds
+            seconds[name].append(timer(way.work, device))
     return {
         name: Figures(
             taken := median(seconds[name]),
             megabytes[name],
             flops[name] / taken / matrix_peak(device, way.dtype) if way.dtype else None,
+            _gpu_seconds(way.work) / taken if device.type == "cuda" and way.dtype else None,
         )
         for name, way in ways.items()
     }
@@ -77,6 +81,25 @@ def _seconds(work: Callable[[], object], device: torch.device) -> float:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
     return time.perf_counter() - start
+
+
+def _sustained(work: Callable[[], object], device: torch.device) -> float:
+    """The time of a call among many, once a first second has used up what was loaded ahead."""
+    for _ in range(2):
+        start, calls = time.perf_counter(), 0
+        while time.perf_counter() - start < 1:
+            work()
+            calls += 1
+        torch.cuda.synchronize(device)
+    return (time.perf_counter() - start) / calls
+
+
+def _gpu_seconds(work: Callable[[], object]) -> float:
+    """From a call of its own, since profiling slows the CPU's side."""
+    with profile(activities=[ProfilerActivity.CUDA]) as profiler:
+        work()
+        torch.cuda.synchronize()
+    return sum(kernel.self_device_time_total for kernel in profiler.key_averages()) / 1e6
 
 
 def count_flops(way: Way) -> int:
