@@ -8,13 +8,14 @@ import torch
 from ignite.engine import Events
 from torch import Tensor, nn
 
-from benchmarks.measuring import Way
+from benchmarks.measuring import Way, count_flops, peak_megabytes
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.phantoms import write_phantoms
 from shared_ops.transforms.loading import Case
 from shared_ops.workflow import run_folder, weights
 from shared_ops.workflow.config import Config
 from shared_ops.workflow.devices import autocast, choose_precision
+from shared_ops.workflow.graphs import Replayed
 from shared_ops.workflow.training import blank_record
 
 SHAPE = (3328, 2560)  # a common detector's
@@ -51,8 +52,18 @@ def our_step(kind: str, stage: str, device: torch.device, folder: Path, **settin
     trainer.loader.dataset.data = [Case(views, "malignant")] * 1000 * settings[size]
     config["method"].enter(stage, trainer.network.to(device), fresh=True)
     trainer.add_event_handler(Events.ITERATION_COMPLETED, trainer.interrupt)
+    graphs, trainer.cuda_graphs = trainer.cuda_graphs, False
     trainer.run_from(0)
-    return Way(trainer.run, trainer.dtype)
+    flops = count_flops(Way(trainer.run, trainer.dtype))
+    megabytes = peak_megabytes(trainer.run, device)
+    if graphs:
+        trainer.learn = Replayed(trainer.learn)
+
+    def close() -> None:  # left to the garbage collector, each worker would take five seconds
+        trainer.terminate()
+        trainer.run()
+
+    return Way(trainer.run, trainer.dtype, flops, megabytes, close)
 
 
 def batch_size(kind: str, stage: str, device: torch.device) -> int:

@@ -31,6 +31,10 @@ CPU_ATTENTION = {
 class Way:
     work: Callable[[], object]
     dtype: torch.dtype | None = None  # of its matrix products, if it runs a network
+    # A CUDA graph hides these two, so they may be given, from a call before it is recorded.
+    flops: int | None = None
+    megabytes: float | None = None
+    close: Callable[[], object] = lambda: None
 
 
 Ways = Mapping[str, Way]  # the first is the baseline
@@ -46,14 +50,16 @@ class Figures:
 
 def measure(ways: Ways, rounds: int, device: torch.device) -> dict[str, Figures]:
     """Taking turns spreads the machine's noise over all ways. Counting also warms them up."""
-    flops = {name: count_flops(way) for name, way in ways.items()}
+    flops = {name: way.flops or count_flops(way) for name, way in ways.items()}
     seconds: dict[str, list[float]] = {name: [] for name in ways}
-    megabytes = {name: _peak_megabytes(way.work, device) for name, way in ways.items()}
+    megabytes = {
+        name: way.megabytes or peak_megabytes(way.work, device) for name, way in ways.items()
+    }
     for _ in range(rounds):
         for name, way in ways.items():
             timer = _sustained if device.type == "cuda" and way.dtype else _seconds
             seconds[name].append(timer(way.work, device))
-    return {
+    figures = {
         name: Figures(
             taken := median(seconds[name]),
             megabytes[name],
@@ -62,6 +68,9 @@ def measure(ways: Ways, rounds: int, device: torch.device) -> dict[str, Figures]
         )
         for name, way in ways.items()
     }
+    for way in ways.values():
+        way.close()
+    return figures
 
 
 @cache
@@ -112,7 +121,7 @@ def count_flops(way: Way) -> int:
     return counter.get_total_flops()
 
 
-def _peak_megabytes(work: Callable[[], object], device: torch.device) -> float:
+def peak_megabytes(work: Callable[[], object], device: torch.device) -> float:
     gc.collect()
     if device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)

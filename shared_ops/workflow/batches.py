@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from monai.data import Dataset
 from numpy.typing import NDArray
-from torch.utils.data import DataLoader
+from torch.utils.data import DataLoader, default_collate
 
 from shared_ops.errors import UserError
 from shared_ops.transforms.loading import Case
@@ -124,7 +124,7 @@ class _Batches(torch.utils.data.Dataset[dict[str, Any]]):
         keys = [key for key, value in samples[0].items() if isinstance(value, torch.Tensor)]
         # Stock transforms return MetaTensors, whose bookkeeping would slow every operation.
         stacked = {
-            key: torch.stack([sample[key].as_subclass(torch.Tensor) for sample in samples])
+            key: default_collate([sample[key].as_subclass(torch.Tensor) for sample in samples])
             for key in keys
         }
         return {**stacked, "size": size}

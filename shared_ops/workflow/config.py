@@ -187,7 +187,10 @@ class Config:
                 f"preset cannot be {preset!r}: choose from {', '.join(presets)}."
                 f"{suggestion(preset, presets)}"
             )
-        return {**_preset(presets, preset), **inherited, "preset": preset}
+        # A graph would repeat whatever the user's own code did once, and skip that code ever after.
+        own_parts = self.overrides() or any("handlers#" in key for key, _ in _leaves(self.raw))
+        chosen = {"preset": preset, "cuda_graphs": not own_parts}
+        return {**_preset(presets, preset), **inherited, **chosen}
 
 
 def locate_schema(parser: ConfigParser) -> type[Settings]:

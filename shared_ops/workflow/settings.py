@@ -107,7 +107,8 @@ class ThresholdSettings(Strict):
 class TrainSettings(Settings, ThresholdSettings):
     # Free to change when a run is resumed, and so not stored with it.
     UNSTORED: ClassVar[frozenset[str]] = frozenset(
-        {*Settings.model_fields, "init_from", "splits", "micro_batch", "checkpoint_minutes"}
+        {*Settings.model_fields, "init_from", "splits"}
+        | {"micro_batch", "cuda_graphs", "checkpoint_minutes"}
     )
     # Taken from the run that `init_from` names, since its weights depend on them.
     INHERITED: ClassVar[tuple[str, ...]] = ("preset", "canvas", "fit")
@@ -121,6 +122,7 @@ class TrainSettings(Settings, ThresholdSettings):
     epochs: PositiveInt
     batch_size: PositiveInt
     micro_batch: PositiveInt
+    cuda_graphs: bool
     learning_rate: PositiveFloat
     final_learning_rate: NonNegativeFloat
     weight_decay: NonNegativeFloat

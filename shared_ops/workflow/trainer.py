@@ -3,19 +3,20 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from ignite.engine import Events
 from monai.engines import IterationEvents, SupervisedTrainer
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
 
 from shared_ops.workflow.batches import StepLoader, derived_seed
 from shared_ops.workflow.devices import autocast, choose_device, choose_precision, rank, world_size
 from shared_ops.workflow.engine import not_an_echo
+from shared_ops.workflow.gradients import Gradients
+from shared_ops.workflow.graphs import Replayed
 
 
 @dataclass(frozen=True)
@@ -32,26 +33,6 @@ class WarmupCosine:
             return peak + (min(self.start, peak) - peak) * (1 - step / rise)
         fall = (1 - math.cos(math.pi * (step - rise) / (steps - rise))) / 2
         return peak + (min(self.final, peak) - peak) * fall
-
-
-class _Objective(nn.Module):
-    """Network and loss as one module, since DistributedDataParallel wraps only `forward`."""
-
-    def __init__(self, trainer: "StepTrainer") -> None:
-        super().__init__()
-        self.network, self.loss = trainer.network, trainer.loss_function
-        self.inferer, self.dtype = trainer.inferer, trainer.dtype
-        # A stock loss knows nothing of further targets, such as the cells' weights.
-        self.takes = inspect.signature(getattr(self.loss, "forward", self.loss)).parameters.keys()
-
-    def forward(self, image: Tensor, label: Tensor, **targets: Tensor) -> Tensor:
-        with autocast(image.device, self.dtype):
-            prediction = self.inferer(image, self.network)
-        if isinstance(prediction, Tensor):
-            prediction = prediction.float()
-        taken = {name: value for name, value in targets.items() if name in self.takes}
-        terms: Tensor = self.loss(prediction, label, **taken)
-        return terms.reshape(-1)
 
 
 class StepTrainer(SupervisedTrainer):
@@ -76,6 +57,7 @@ class StepTrainer(SupervisedTrainer):
         clip: float = 0.0,
         combine: Callable[[Tensor], Tensor] | None = None,
         train_handlers: Sequence[Any] | None = None,
+        cuda_graphs: bool = False,
     ) -> None:
         super().__init__(
             choose_device(device),
@@ -91,12 +73,14 @@ class StepTrainer(SupervisedTrainer):
         self.logger.addFilter(not_an_echo)
         self.loader, self.schedule, self.micro_batch = train_data_loader, schedule, micro_batch
         self.clip, self.combine = clip, combine
+        self.cuda_graphs = cuda_graphs and self.state.device.type == "cuda"
         self.dtype = choose_precision(precision, self.state.device, training=True)
         # MONAI makes a new scaler on every run, so its own could not be resumed.
         self.loss_scaler = torch.amp.GradScaler(
             self.state.device.type, enabled=self.dtype == torch.float16
         )
         self.peaks = [group["lr"] for group in optimizer.param_groups]
+        self.add_event_handler(Events.COMPLETED, self._release)
 
     @property
     def steps_per_epoch(self) -> int:
@@ -108,12 +92,20 @@ class StepTrainer(SupervisedTrainer):
             return
         self.loader.first_step, self.loader.epochs = step, state.max_epochs
         state.epoch_length, state.iteration, state.epoch = steps, step, step // steps
+        if dist.is_initialized():  # all start alike, even if the seed did not see to it
+            for weight in self.network.parameters():
+                dist.broadcast(weight.detach(), 0)
+        if isinstance(self.loss_function, nn.Module):
+            self.loss_function.to(state.device)
         self.weights = [weight for weight in self.network.parameters() if weight.requires_grad]
-        self.objective = _Objective(self).to(state.device)
-        self.synchronised: nn.Module = self.objective
-        if dist.is_initialized() and self.combine is None:
-            self.synchronised = DistributedDataParallel(self.objective, broadcast_buffers=False)
+        self.gradients = Gradients(self.weights, self.combine)
+        self.learn = Replayed(self._learn) if self.cuda_graphs else self._learn
         self.run()
+
+    def _release(self) -> None:
+        """The next stage needs the memory."""
+        self.optimizer.zero_grad()
+        del self.gradients, self.learn
 
     def _iteration(self, engine: Any, batch: dict[str, Any]) -> Any:
         state = self.state
@@ -122,20 +114,21 @@ class StepTrainer(SupervisedTrainer):
             group["lr"] = self.schedule(peak, step, state.epoch_length * state.max_epochs)
         torch.manual_seed(derived_seed(self.loader.seed, step, rank()))  # for dropped paths
         self.network.train()
-        self.optimizer.zero_grad()
+        self.optimizer.zero_grad()  # for any weight that a handler has unfrozen since the start
+        self.gradients.clear()
 
         tensors = {
             key: value.to(state.device, non_blocking=True).split(self.micro_batch)
             for key, value in batch.items()
             if isinstance(value, Tensor)
         }
-        parts = [
-            dict(zip(tensors, part, strict=True)) for part in zip(*tensors.values(), strict=True)
-        ]
-        backward = self._backward if self.combine is None else self._backward_by_term
-        # Gradients are averaged over processes, so each sample counts for this much here.
-        loss = backward(parts, world_size() / batch["size"])
-        state.output = [{"loss": loss}]  # the shape that MONAI's handlers expect
+        losses = []
+        for part in zip(*tensors.values(), strict=True):
+            share = torch.full((), len(part[0]) / batch["size"], device=state.device)
+            losses.append(self.learn(share=share, **dict(zip(tensors, part, strict=True))))
+        self.gradients.finish()
+        # In the shape that MONAI's handlers expect. Its mean over processes is the batch's loss.
+        state.output = [{"loss": torch.stack(losses).sum() * world_size()}]
         self.fire_event(IterationEvents.BACKWARD_COMPLETED)
 
         if self.clip:
@@ -146,37 +139,20 @@ class StepTrainer(SupervisedTrainer):
         self.fire_event(IterationEvents.MODEL_COMPLETED)
         return state.output
 
-    def _backward(self, parts: list[dict[str, Tensor]], weight: float) -> Tensor:
-        losses = []
-        for part in parts:
-            model = self.synchronised
-            waits = isinstance(model, DistributedDataParallel) and part is not parts[-1]
-            with model.no_sync() if waits else nullcontext():  # type: ignore[operator]
-                loss = model(**part).sum() * (weight * len(part["image"]))
-                self.loss_scaler.scale(loss).backward()
-            losses.append(loss.detach())
-        return torch.stack(losses).sum()
+    def _learn(self, share: Tensor, image: Tensor, label: Tensor, **targets: Tensor) -> Tensor:
+        """Add the gradients of a micro-batch, which is this `share` of the batch."""
+        with autocast(image.device, self.dtype):
+            prediction = self.inferer(image, self.network)
+        if isinstance(prediction, Tensor):
+            prediction = prediction.float()
+        loss = self.loss_function(prediction, label, **_taken(self.loss_function, targets))
+        terms: Tensor = share * loss.reshape(-1)
+        self.gradients.add(self.loss_scaler.scale(terms))
+        return terms.detach().sum()
 
-    def _backward_by_term(self, parts: list[dict[str, Tensor]], weight: float) -> Tensor:
-        assert self.combine is not None
-        losses, total = [], None
-        for part in parts:
-            terms = self.objective(**part) * (weight * len(part["image"]))
-            flat = torch.stack([self._gradient(terms, index) for index in range(len(terms))])
-            total = flat if total is None else total.add_(flat)
-            losses.append(terms.detach().sum())
-        assert total is not None
-        if dist.is_initialized():  # DistributedDataParallel does not see autograd.grad
-            dist.all_reduce(total.div_(world_size()))
-        combined = self.combine(total) if len(total) > 1 else total[0]
-        pieces = combined.split([weights.numel() for weights in self.weights])
-        for weights, piece in zip(self.weights, pieces, strict=True):
-            weights.grad = torch.empty_like(weights).copy_(piece.view(weights.shape))
-        return torch.stack(losses).sum()
 
-    def _gradient(self, terms: Tensor, index: int) -> Tensor:
-        term = self.loss_scaler.scale(terms[index])
-        gradients = torch.autograd.grad(
-            term, self.weights, retain_graph=index + 1 < len(terms), materialize_grads=True
-        )
-        return torch.cat([gradient.flatten() for gradient in gradients])
+def _taken(loss: Callable[..., Tensor], targets: dict[str, Tensor]) -> dict[str, Tensor]:
+    """A stock loss knows nothing of further targets, such as the cells' weights."""
+    parameters = inspect.signature(getattr(loss, "forward", loss)).parameters
+    takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
+    return {name: value for name, value in targets.items() if takes_any or name in parameters}

@@ -40,6 +40,27 @@ def test_a_gpu_predicts_what_a_cpu_does(kind, precision, tolerance, few_phantoms
     assert gpu == pytest.approx(cpu, abs=tolerance)
 
 
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("detector", {"pcgrad": True}),
+        ("classifier", {"drop_path": 0.3}),
+        ("classifier", {"drop_path": 0.3, "gradient_checkpointing": True, "prompt_epochs": 2}),
+    ],
+)
+def test_graphs_learn_what_plain_steps_do(kind, settings, train, few_phantoms, tmp_path):
+    # Micro-batches of several sizes, so that graphs are dropped, recorded again and share memory.
+    options = {"device": "cuda", "epochs": 3, "batch_size": 7, "micro_batch": 3, "workers": 0}
+    plain, replayed = (
+        pd.read_csv(
+            train(kind, few_phantoms, tmp_path / str(on), cuda_graphs=on, **options, **settings)
+            / "history.csv"
+        )["loss"]
+        for on in (False, True)
+    )
+    assert list(replayed) == pytest.approx(list(plain), rel=2e-3)
+
+
 def test_a_run_begun_on_a_gpu_resumes_on_a_cpu(train, few_phantoms, tmp_path):
     class Stop:
         def attach(self, trainer):

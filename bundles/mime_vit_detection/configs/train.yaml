@@ -15,6 +15,7 @@ precision: auto     # float32, bfloat16 or float16
 workers: null       # loader processes; by default none on a CPU, and up to 8 for a GPU
 cache_dir: null     # by default ~/.cache/mammo-bundles
 micro_batch: null   # images per forward pass; gradients add up to batch_size
+cuda_graphs: null   # several times faster on a GPU; by default on, unless a part is overridden
 checkpoint_minutes: 10
 distributed: false  # refuse to start without torchrun
 
@@ -231,6 +232,7 @@ train:
     micro_batch: $@settings.micro_batch
     precision: $@settings.precision
     clip: $@settings.clip
+    cuda_graphs: $@settings.cuda_graphs
     combine:
       _target_: mime_vit.pcgrad.combination
       pcgrad: $@settings.pcgrad

@@ -17,6 +17,7 @@ workers: null       # loader processes; by default none on a CPU, and up to 8 fo
 cache_dir: null     # by default ~/.cache/mammo-bundles
 micro_batch: null   # cases per forward pass; gradients add up to the batch size
 gradient_checkpointing: null
+cuda_graphs: null   # several times faster on a GPU; by default on, unless a part is overridden
 checkpoint_minutes: 10
 distributed: false  # refuse to start without torchrun
 
@@ -105,7 +106,7 @@ presets:
   base:
     extends: paper
     epochs: 30
-    micro_batch: 2
+    micro_batch: 3
     gradient_checkpointing: false
     warmup: 0.1
     lesion_weight: 0.5
@@ -256,6 +257,7 @@ train:
     micro_batch: $@settings.micro_batch
     precision: $@settings.precision
     clip: $@settings.clip
+    cuda_graphs: $@settings.cuda_graphs
     train_handlers: "@train#handlers"
 
 prompt:
@@ -292,6 +294,7 @@ prompt:
     micro_batch: $@settings.micro_batch
     precision: $@settings.precision
     clip: $@settings.clip
+    cuda_graphs: $@settings.cuda_graphs
     train_handlers: "@prompt#handlers"
 
 validate:

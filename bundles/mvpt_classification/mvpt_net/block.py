@@ -1,9 +1,12 @@
 """A Swin block that takes prompts, on the layers and weights of timm's block."""
 
+from typing import cast
+
 import torch
 from timm.models.swin_transformer import SwinTransformerBlock
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 from mvpt_net.windows import Windows
 
@@ -29,6 +32,14 @@ def linear(tokens: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     strips = tokens.reshape(16, -1, 1, weight.shape[1]).permute(0, 3, 1, 2)
     product = F.conv2d(strips, weight[:, :, None, None], bias).permute(0, 2, 3, 1)
     return product.reshape(-1, weight.shape[0]).unflatten(0, tokens.shape[:-1])
+
+
+def layer_norm(tokens: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tensor:
+    """In the tokens' own precision. The kernel sums in float32, so autocast need not copy."""
+    if tokens.is_cuda and not torch.jit.is_scripting():
+        with torch.autocast("cuda", enabled=False):
+            return F.layer_norm(tokens, weight.shape, weight.to(tokens), bias.to(tokens), eps)
+    return F.layer_norm(tokens, [weight.numel()], weight, bias, eps)
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
@@ -57,8 +68,8 @@ class Block(nn.Module):
 
     def __init__(self, block: SwinTransformerBlock) -> None:
         super().__init__()
-        self.norm1, self.attn = block.norm1, block.attn
-        self.norm2, self.mlp = block.norm2, block.mlp
+        self.norm1, self.attn = cast(nn.LayerNorm, block.norm1), block.attn
+        self.norm2, self.mlp = cast(nn.LayerNorm, block.norm2), block.mlp
         self.windows = Windows(block)
         self.heads: int = block.attn.num_heads
         self.drop_path: float = getattr(block.drop_path1, "drop_prob", 0.0)
@@ -66,12 +77,26 @@ class Block(nn.Module):
         self.prompt_bias = PROMPT_BIAS  # TorchScript reads no globals
 
     def forward(
-        self, tokens: Tensor, prompts: Tensor | None = None, views: int = 1, carry: bool = True
+        self,
+        tokens: Tensor,
+        prompts: Tensor | None = None,
+        views: int = 1,
+        carry: bool = True,
+        checkpointing: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
         """Return the new tokens and, if the next block is to `carry` them on, the new prompts.
 
         tokens: (passes * views) x tokens x channels. prompts: passes x length x channels.
         """
+        kept = self._kept_paths(tokens)  # drawn here, since a CUDA graph cannot rewind a generator
+        if checkpointing and not torch.jit.is_scripting():
+            inputs = (tokens, prompts, views, carry, kept)
+            return checkpoint(self._run, *inputs, use_reentrant=False, preserve_rng_state=False)
+        return self._run(tokens, prompts, views, carry, kept)
+
+    def _run(
+        self, tokens: Tensor, prompts: Tensor | None, views: int, carry: bool, kept: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
         windows = self.windows.gather(tokens)
         prompt_qkv: Tensor | None = None
         prompt_kv: Tensor | None = None  # images x length x 2 x heads x width
@@ -80,7 +105,6 @@ class Block(nn.Module):
             prompt_qkv = projected
             prompt_kv = projected[:, None, :, 1:].expand(-1, views, -1, -1, -1, -1).flatten(0, 1)
         biases = self._biases(0 if prompts is None else prompts.shape[1])
-        kept = self._kept_paths(tokens)
 
         outputs: list[Tensor] = []
         token_kv: list[Tensor] = []
@@ -107,7 +131,8 @@ class Block(nn.Module):
 
     def _qkv(self, tokens: Tensor) -> Tensor:
         """... x channels -> ... x 3 x heads x width."""
-        qkv = linear(self.norm1(tokens), self.attn.qkv.weight, self.attn.qkv.bias)
+        normal = layer_norm(tokens, self.norm1.weight, self.norm1.bias, self.norm1.eps)
+        qkv = linear(normal, self.attn.qkv.weight, self.attn.qkv.bias)
         return qkv.unflatten(-1, (3, self.heads, -1))
 
     def _biases(self, prompt_length: int) -> list[Tensor]:
@@ -147,6 +172,7 @@ class Block(nn.Module):
         proj, fc1, fc2 = self.attn.proj, self.mlp.fc1, self.mlp.fc2
         branch = linear(mixed, proj.weight, proj.bias)
         tokens = tokens + branch if kept is None else tokens.addcmul(branch, kept[0])
-        hidden = self.mlp.act(linear(self.norm2(tokens), fc1.weight, fc1.bias))
+        normal = layer_norm(tokens, self.norm2.weight, self.norm2.bias, self.norm2.eps)
+        hidden = self.mlp.act(linear(normal, fc1.weight, fc1.bias))
         branch = linear(hidden, fc2.weight, fc2.bias)
         return tokens + branch if kept is None else tokens.addcmul(branch, kept[1])

@@ -6,10 +6,8 @@ Liu et al., "Swin Transformer: Hierarchical Vision Transformer using Shifted Win
 from typing import Any, cast
 
 import timm
-import torch
 from timm.models.swin_transformer import SwinTransformer, SwinTransformerBlock, SwinTransformerStage
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from mvpt_net.block import Block
 from mvpt_net.windows import check_canvas
@@ -71,12 +69,7 @@ class Stage(nn.Module):
             if prompts is not None and learned is not None:
                 prompts = prompts + learned[number]
             carry = not last or number < len(self.blocks) - 1
-            if checkpointing and not torch.jit.is_scripting():
-                tokens, prompts = checkpoint(
-                    block, tokens, prompts, views, carry, use_reentrant=False
-                )
-            else:
-                tokens, prompts = block(tokens, prompts, views, carry)
+            tokens, prompts = block(tokens, prompts, views, carry, checkpointing)
         return tokens, prompts
 
 
