@@ -18,9 +18,13 @@ def stock_resnet(device: torch.device) -> nn.Module:
     return model.to(device, memory_format=torch.channels_last)
 
 
+def squares(count: int, device: torch.device) -> torch.Tensor:
+    return torch.rand(count, *SQUARE, 1, device=device).permute(0, 3, 1, 2)  # channels last
+
+
 def forward(device: torch.device, _: Path) -> Ways:
     config, batch = Config.load("detector", "train", {}), 1 if device.type == "cpu" else 4
-    square = torch.rand(batch, 1, *SQUARE, device=device)
+    square = squares(batch, device)
     canvas = torch.rand(batch, 1, *config.settings.canvas, device=device)
     return {
         "timm": forward_pass(stock_resnet(device).eval(), square),
@@ -31,7 +35,7 @@ def forward(device: torch.device, _: Path) -> Ways:
 def step(device: torch.device, folder: Path) -> Ways:
     batch = batch_size("detector", "train", device)
     return {
-        "timm": stock_step(stock_resnet(device), torch.rand(batch, 1, *SQUARE, device=device)),
+        "timm": stock_step(stock_resnet(device), squares(batch, device)),
         "ours, no PCGrad": our_step("detector", "train", device, folder, pcgrad=False),
         "ours, PCGrad": our_step("detector", "train", device, folder, pcgrad=True),
     }

@@ -179,9 +179,25 @@ def test_mixed_precision_gives_nearly_the_same_gradients(tiny, roughen, views, d
     assert F.cosine_similarity(exact, near.cpu(), dim=0) > 0.99
 
 
+@pytest.mark.parametrize("count", [1, 2])
+def test_averaging_flips_gives_the_mean_of_both_ways_and_maps_that_turn_with_the_breast(
+    network, views, count
+):
+    views, ids = views[:, :count], CC_MLO[:, :count]
+    upright, turned = (network.predict(one, ids, True) for one in (views, views.flip(2)))
+    network.average_flips = True
+    both = network.predict(views, ids, True)
+    for output in range(count + 1):
+        assert_close(both[output], (upright[output] + turned[output]) / 2)
+    assert_close(network.predict(views.flip(2), ids, True).maps, both.maps.flip(2))
+    if count == 2:
+        assert_close(network(views), both.joint)
+
+
 @pytest.mark.filterwarnings("ignore:`torch.jit")
 def test_the_saved_script_gives_eager_output(tiny, roughen, views):
-    network, file = roughen(tiny(prompt_from=1, pooling="lesion_map")).eval(), io.BytesIO()
+    network = roughen(tiny(prompt_from=1, pooling="lesion_map", average_flips=True)).eval()
+    file = io.BytesIO()
     torch.jit.save(torch.jit.script(network), file)
     scripted = torch.jit.load(io.BytesIO(file.getvalue()))
     for batch in (views[:1], views):

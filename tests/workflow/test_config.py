@@ -114,3 +114,27 @@ def test_monai_runs_the_bundle_on_paths_that_its_parser_would_mangle(few_phantom
 def test_a_stock_loss_trains(train, few_phantoms, tmp_path):
     train("detector", few_phantoms, tmp_path, loss={"_target_": "DiceLoss", "sigmoid": True})
     assert 0 < pd.read_csv(tmp_path / "history.csv")["loss"][0] < 1
+
+
+def test_a_loss_with_keywords_of_any_name_gets_the_cells_weights(train, few_phantoms, tmp_path):
+    given = set()
+
+    def loss(logits, label, **targets):
+        given.update(targets)
+        return (logits - label).square().mean()
+
+    train("detector", few_phantoms, tmp_path, loss=loss)
+    assert given == {"weight"}
+
+
+@pytest.mark.parametrize(
+    ("values", "graphs"),
+    [
+        ({"overlays": ["cnn_only"], "epochs": 3}, True),
+        ({"loss#gamma": 1}, False),
+        ({"train#handlers": [{"_target_": "StatsHandler"}]}, False),
+        ({"loss#gamma": 1, "cuda_graphs": "true"}, True),
+    ],
+)
+def test_cuda_graphs_are_off_by_default_once_a_part_is_the_users(values, graphs):
+    assert load(**values).settings.cuda_graphs is graphs

@@ -157,6 +157,9 @@ class MimeVit(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         image = (image - 0.3) / 0.3  # about the mean and spread of a canvas
+        # With one channel this moves no data. Unless the strides say that channels come last, a
+        # GPU transposes the gradient of the first convolution, the largest of all, twice over.
+        image = image.squeeze(1).unsqueeze(3).permute(0, 3, 1, 2)
         maps: list[Tensor] = []
         for branch in self.branches.values():
             maps.append(branch(image))

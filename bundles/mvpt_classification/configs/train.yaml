@@ -65,6 +65,7 @@ backbone_options: null
 window: null
 pooling: null       # mean or lesion_map
 drop_path: null
+average_flips: null # also score each breast upside down, which takes twice as long
 
 presets:
   paper:
@@ -103,6 +104,7 @@ presets:
     window: 16
     pooling: mean
     drop_path: 0.1
+    average_flips: false
   base:
     extends: paper
     epochs: 30
@@ -123,7 +125,7 @@ presets:
     pooling: lesion_map
   small:
     extends: base
-    epochs: 6
+    epochs: 12
     batch_size: 8
     micro_batch: 4
     learning_rate: 1.0e-4
@@ -131,9 +133,9 @@ presets:
     canvas: [512, 256]
     backbone: swin_tiny_patch4_window7_224.ms_in22k_ft_in1k
     window: 8
+    average_flips: true
   tiny:
     extends: small
-    epochs: 12
     micro_batch: 8
     learning_rate: 1.0e-3
     prompt_from: 1
@@ -165,6 +167,7 @@ network_def:
   prompt_from: $@settings.prompt_from
   pooling: $@settings.pooling
   drop_path: $@settings.drop_path
+  average_flips: $@settings.average_flips
 loss:
   _target_: torch.nn.CrossEntropyLoss
 optimizer:

@@ -23,6 +23,17 @@ def pool(cells: Cells) -> Tensor:
     return (cells.logits * cells.weights.unsqueeze(-1)).sum(dim=(-3, -2))
 
 
+def fold_flips(cells: Cells) -> Cells:
+    """One set of cells from those of some breasts, followed by the same breasts upside down.
+
+    Pooling it gives the mean of the two ways' logits.
+    """
+    logits, weights = cells.logits.unflatten(0, (2, -1)), cells.weights.unflatten(0, (2, -1))
+    total = weights[0] + weights[1].flip(2)
+    upright = (weights[0] / total.clamp_min(1e-30)).unsqueeze(-1)
+    return Cells(upright * logits[0] + (1 - upright) * logits[1].flip(2), total / 2, None)
+
+
 class Head(nn.Module):
     """A linear classifier, with cells weighted evenly or by the softmax of a lesion map."""
 

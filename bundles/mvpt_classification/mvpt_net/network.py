@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import torch
 from torch import Tensor, nn
 
-from mvpt_net.head import Cells, Head, pool
+from mvpt_net.head import Cells, Head, fold_flips, pool
 from mvpt_net.heat_maps import cancer_maps
 from mvpt_net.pretrained import load_weights
 from mvpt_net.prompts import Prompts
@@ -33,7 +33,8 @@ class MvptNet(nn.Module):
 
     `backbone` names a timm Swin, whose embed_dim, depths and num_heads `backbone_options` can
     replace. `prompt_from` is the first stage with prompts and view context, counted from 0.
-    `prompted` is false for weights that never went through stage two.
+    `prompted` is false for weights that never went through stage two. With `average_flips`,
+    `forward` and `predict` also look at each breast upside down, and average the logits.
     """
 
     def __init__(
@@ -48,6 +49,7 @@ class MvptNet(nn.Module):
         drop_path: float = 0.1,
         backbone_options: dict[str, Any] | None = None,
         prompted: bool = True,
+        average_flips: bool = False,
     ) -> None:
         super().__init__()
         self.rows, self.columns = canvas
@@ -61,7 +63,7 @@ class MvptNet(nn.Module):
         self.head = Head(widths[-1], classes, pooling)
         self.prompts = Prompts(depths[prompt_from:], widths[prompt_from:], prompt_length)
         self.tuned_head = Head(widths[-1], classes, pooling)
-        self.prompted = prompted
+        self.prompted, self.average_flips = prompted, average_flips
         self.checkpointing = False
         self.frozen = False
 
@@ -70,10 +72,11 @@ class MvptNet(nn.Module):
 
         Without trained prompts, they are those of the mean of the two views' probabilities.
         """
+        views, view_ids = self._add_flips(views, self._cc_and_mlo(views))
         tokens = self._trunk(views, 2)
         if not self.prompted:
-            return pool(self._plain(tokens, 2)).log_softmax(dim=2).logsumexp(dim=1)
-        return pool(self._prompted(tokens, self._cc_and_mlo(views), joint=True)).mean(dim=1)
+            return pool(self._fold(self._plain(tokens, 2))).log_softmax(dim=2).logsumexp(dim=1)
+        return pool(self._fold(self._prompted(tokens, view_ids, joint=True))).mean(dim=1)
 
     def stage_one(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
         """images x 1 x H x W -> logits, and the lesion map's, images x 1 x h x w, if it has one."""
@@ -100,16 +103,17 @@ class MvptNet(nn.Module):
         """
         count = view_ids.shape[1]
         paired = prompted and count == 2
+        views, view_ids = self._add_flips(views, view_ids)
         tokens = self._trunk(views, count)
         stage_one = single_view = joint = None
         if all_outputs or not prompted:
-            cells = self._plain(tokens, count)
+            cells = self._fold(self._plain(tokens, count))
             stage_one = pool(cells)
         if prompted and (all_outputs or not paired):
-            cells = self._prompted(tokens, view_ids, joint=False)
+            cells = self._fold(self._prompted(tokens, view_ids, joint=False))
             single_view = pool(cells)
         if paired:
-            cells = self._prompted(tokens, view_ids, joint=True)
+            cells = self._fold(self._prompted(tokens, view_ids, joint=True))
             joint = pool(cells).mean(dim=1)
         return Prediction(stage_one, single_view, joint, cancer_maps(cells, joint=paired))
 
@@ -146,6 +150,14 @@ class MvptNet(nn.Module):
         super().train(mode)
         self.backbone.train(mode and not self.frozen)
         return self
+
+    def _add_flips(self, views: Tensor, view_ids: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.average_flips:
+            return views, view_ids
+        return torch.cat([views, views.flip(2)]), view_ids.repeat(2, 1)
+
+    def _fold(self, cells: Cells) -> Cells:
+        return fold_flips(cells) if self.average_flips else cells
 
     def _trunk(self, views: Tensor, count: int) -> Tensor:
         """The work that no prompt touches: (breasts * count) x tokens x channels."""

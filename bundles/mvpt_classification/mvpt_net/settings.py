@@ -28,6 +28,7 @@ class ClassifierSettings(TrainSettings):
     window: PositiveInt
     pooling: Literal["mean", "lesion_map"]
     drop_path: Annotated[float, Field(ge=0, lt=1)]
+    average_flips: bool
     lesion_weight: NonNegativeFloat
     gradient_checkpointing: bool
     epochs: NonNegativeInt
