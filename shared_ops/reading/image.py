@@ -34,7 +34,7 @@ def read_mammogram(path: str | PathLike[str]) -> Mammogram:
             pixels = dicom_grey_levels(source.decode(), source.dataset)
         else:
             pixels = picture_grey_levels(source.decode(), white_is_zero=source.white_is_zero)
-        if pixels.min() == pixels.max():
+        if not np.ptp(pixels[::64]) and not np.ptp(pixels):  # a few rows nearly always tell
             raise Refusal("blank: every pixel has the same grey level")
         return Mammogram(pixels, header)
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import torch
 from monai.data import Dataset
+from monai.transforms import Compose, Randomizable
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader, default_collate
 
@@ -23,13 +24,24 @@ class CaseDataset(Dataset):
 
     def __init__(self, transform: Any, data: Sequence[Case] = ()) -> None:
         super().__init__(data, transform)
+        self.random = np.random.RandomState()
 
     def __getitem__(self, key: Any) -> Any:
         """Take an index, or an index and a seed for the random transforms."""
         if isinstance(key, tuple):
             key, seed = key
-            self.transform.set_random_state(seed=seed)
+            self.random.seed(seed)
+            _share(self.random, self.transform)
         return self.transform({"case": self.data[key]})
+
+
+def _share(random: np.random.RandomState, transform: Any) -> None:
+    """Compose would build a generator for itself and for each step: a fifth of a sample's time."""
+    if type(transform) is Compose:
+        for step in transform.transforms:
+            _share(random, step)
+    elif isinstance(transform, Randomizable):
+        transform.set_random_state(state=random)
 
 
 def derived_seed(*numbers: int) -> int:

@@ -42,6 +42,13 @@ def layer_norm(tokens: Tensor, weight: Tensor, bias: Tensor, eps: float) -> Tens
     return F.layer_norm(tokens, [weight.numel()], weight, bias, eps)
 
 
+def gelu(hidden: Tensor) -> Tensor:
+    """In place where it may be: mapping fresh memory this large takes longer than the sums."""
+    return (
+        F.gelu(hidden) if hidden.requires_grad or is_recording() else torch.ops.aten.gelu_(hidden)
+    )
+
+
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
     """Attention on batch x length x heads x width tensors, with the heads joined in the result."""
     query, key, value = query.transpose(1, 2), key.transpose(1, 2), value.transpose(1, 2)
@@ -104,7 +111,7 @@ class Block(nn.Module):
             projected = self._qkv(prompts)
             prompt_qkv = projected
             prompt_kv = projected[:, None, :, 1:].expand(-1, views, -1, -1, -1, -1).flatten(0, 1)
-        biases = self._biases(0 if prompts is None else prompts.shape[1])
+        biases = self._biases(0 if prompts is None else prompts.shape[1], tokens.dtype)
 
         outputs: list[Tensor] = []
         token_kv: list[Tensor] = []
@@ -135,12 +142,13 @@ class Block(nn.Module):
         qkv = linear(normal, self.attn.qkv.weight, self.attn.qkv.bias)
         return qkv.unflatten(-1, (3, self.heads, -1))
 
-    def _biases(self, prompt_length: int) -> list[Tensor]:
+    def _biases(self, prompt_length: int, dtype: torch.dtype) -> list[Tensor]:
         """For each run of windows, 1 x heads x area x (area + prompt_length)."""
         table = self.attn.relative_position_bias_table
         index: Tensor = self.attn.relative_position_index  # type: ignore[assignment]
-        position = table.t().contiguous().index_select(1, index.flatten())
-        biases = position.view(-1, index.shape[0], index.shape[1]) + self.windows.masks[:, None]
+        position = table.t().contiguous().index_select(1, index.flatten()).to(dtype)
+        masks = self.windows.masks[:, None].to(dtype)
+        biases = position.view(-1, index.shape[0], index.shape[1]) + masks
         if prompt_length > 0:
             biases = F.pad(biases, (0, prompt_length), value=self.prompt_bias)
         return list(biases.split(1))
@@ -173,6 +181,6 @@ class Block(nn.Module):
         branch = linear(mixed, proj.weight, proj.bias)
         tokens = tokens + branch if kept is None else tokens.addcmul(branch, kept[0])
         normal = layer_norm(tokens, self.norm2.weight, self.norm2.bias, self.norm2.eps)
-        hidden = self.mlp.act(linear(normal, fc1.weight, fc1.bias))
+        hidden = gelu(linear(normal, fc1.weight, fc1.bias))
         branch = linear(hidden, fc2.weight, fc2.bias)
         return tokens + branch if kept is None else tokens.addcmul(branch, kept[1])
