@@ -21,6 +21,12 @@ class UnusableImage(UserError):
         return f"{self.path}: {self.reason}"
 
 
+def refuse_files(bad: Iterable[tuple[str, str]]) -> None:
+    """Raise one error for all these files, each with its reason, if there are any."""
+    if listed := "".join(f"\n  {image}: {reason}" for image, reason in bad):
+        raise UserError(f"Replace these files, or remove their rows:{listed}")
+
+
 def suggestion(word: str, valid: Iterable[str]) -> str:
     """Return " Did you mean 'x'?" for the valid word nearest to `word`, or "" if none is near."""
     nearest = get_close_matches(word, list(valid), n=1)

@@ -80,7 +80,10 @@ def _fill_splits(cohort: Cohort) -> Cohort:
     """A split on one row holds for all of that patient's rows."""
     given = {one.patient_id: one.split for one in cohort.images if one.patient_id and one.split}
     images = (
-        replace(one, split=one.split or given.get(one.patient_id, "")) for one in cohort.images
+        replace(one, split=given[one.patient_id])
+        if not one.split and one.patient_id in given
+        else one
+        for one in cohort.images
     )
     return replace(cohort, images=tuple(images))
 
@@ -92,10 +95,11 @@ def _visit(image: CohortImage) -> str:
 def _fill_studies(cohort: Cohort) -> Cohort:
     """Give an image without a study its patient's only one, or else one for each of her visits."""
     studies, visits = defaultdict(set), defaultdict(set)
-    for image in cohort.images:
-        if image.patient_id and image.study_id:
+    lacking = {image.patient_id for image in cohort.images if not image.study_id} - {""}
+    for image in (image for image in cohort.images if image.patient_id in lacking):
+        if image.study_id:
             studies[image.patient_id].add(image.study_id)
-        if image.patient_id and (visit := _visit(image)):
+        if visit := _visit(image):
             visits[image.patient_id].add(visit)
     images, doubtful = [], set()
     for image in cohort.images:

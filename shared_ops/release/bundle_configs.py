@@ -33,6 +33,8 @@ def train_config(record: RunRecord, run: Path) -> Tree:
     plain = Config.load(record.kind, "train", {**settings, "init_from": run})
     unstored = [name for name in config["presets"]["paper"] if name in plain.settings.UNSTORED]
     config |= settings
+    if changes:  # which a packed config no longer knows for changes
+        config["cuda_graphs"] = False
     # Other presets could only mislead: the values above would win over theirs.
     config["presets"] = {settings["preset"]: plain.settings.model_dump(include=set(unstored))}
     if not settings["epochs"]:

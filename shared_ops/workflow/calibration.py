@@ -41,7 +41,7 @@ def calibrate(config: Config, targets: Mapping[str, Any]) -> None:
         predictor = Predictor(config)
         method = predictor.method
         selection = select(predictor, settings, default="val")
-        answers, scored, _ = score(predictor, selection, every=rule.recall_rate is not None)
+        answers, scored, _ = score(predictor, selection, rule=rule)
         record.thresholds = point = method.scoring.fit(scored, method.classes, rule)
         record.validation = method.scoring.validation_metrics(scored, method.classes)
         if model.point.calibrated and not point.calibrated:

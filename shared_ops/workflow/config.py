@@ -126,14 +126,19 @@ class Config:
         return source
 
     def overrides(self) -> dict[str, Any]:
-        """The entries of components that differ from the shipped config, by id."""
-        own, shipped = dict(_leaves(self.raw)), dict(_leaves(_as_meant(self.shipped)))
+        """The entries of components that differ from the shipped config, but for handlers."""
+        return {key: value for key, value in self._changes().items() if "handlers" not in key}
+
+    def _changes(self) -> dict[str, Any]:
+        own, shipped = (
+            {key: _as_written(value) for key, value in _leaves(config)}
+            for config in (self.raw, _as_meant(self.shipped))
+        )
         ignored = {*self.schema.model_fields, "_meta_", "presets", "settings", OWN_CODE}
         return {
             key: json.loads(json.dumps(own.get(key), default=lambda value: type(value).__name__))
             for key in sorted(own.keys() | shipped.keys())
             if key.split("#")[0] not in ignored
-            and "handlers" not in key
             and not key.endswith("#_requires_")
             and own.get(key) != shipped.get(key)
         }
@@ -188,8 +193,7 @@ class Config:
                 f"{suggestion(preset, presets)}"
             )
         # A graph would repeat whatever the user's own code did once, and skip that code ever after.
-        own_parts = self.overrides() or any("handlers#" in key for key, _ in _leaves(self.raw))
-        chosen = {"preset": preset, "cuda_graphs": not own_parts}
+        chosen = {"preset": preset, "cuda_graphs": not self._changes()}
         return {**_preset(presets, preset), **inherited, **chosen}
 
 
@@ -240,6 +244,12 @@ def _as_meant(node: Any) -> Any:
     if isinstance(node, str) and re.fullmatch(r"-?\d+\.?\d*[eE][-+]?\d+", node):
         return float(node)
     return node
+
+
+def _as_written(value: Any) -> Any:
+    """MONAI's parser respells the reference `@a#b` as `@a::b` once it has run."""
+    is_reference = isinstance(value, str) and value.startswith(("@", "$"))
+    return value.replace("::", "#") if is_reference else value
 
 
 def _is_plain(value: Any) -> bool:

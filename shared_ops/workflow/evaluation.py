@@ -11,16 +11,17 @@ import pandas as pd
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.records import Cohort, CohortImage, Skipped
 from shared_ops.cohort.tables import read_table, write_table
-from shared_ops.errors import UserError
+from shared_ops.errors import UserError, refuse_files
 from shared_ops.files import write_json
 from shared_ops.outputs.report import write_evaluation_reports
 from shared_ops.outputs.results import Evaluation
+from shared_ops.scoring.operating_point import Rule
 from shared_ops.scoring.subgroups import check_columns
 from shared_ops.workflow.config import Config
 from shared_ops.workflow.devices import job_processes, rank
 from shared_ops.workflow.inference import data_and_output, write_results, writing_results
 from shared_ops.workflow.leaks import LeakGuard, with_listed_splits, with_stored_splits
-from shared_ops.workflow.method import Answer, score_all
+from shared_ops.workflow.method import Answer, cases_to_score, score_all
 from shared_ops.workflow.predictor import Predictor
 from shared_ops.workflow.run_folder import HISTORY, read_splits
 from shared_ops.workflow.settings import EvaluationSettings
@@ -104,15 +105,10 @@ def select(predictor: Predictor, settings: EvaluationSettings, default: str = "t
 
 
 def score(
-    predictor: Predictor, selection: Selection, folder: Path | None = None, *, every: bool = False
+    predictor: Predictor, selection: Selection, folder: Path | None = None, rule: Rule | None = None
 ) -> tuple[list[Answer], list[Any], list[Skipped]]:
-    """The answers, their records for `scoring`, and the images that could not be scored.
-
-    With `every`, images whose truth is unknown are answered too.
-    """
-    cases, left_out = predictor.method.cases(selection.images, with_truth=True)
-    if every:
-        cases, left_out = predictor.method.cases(selection.images, with_truth=False)
+    """The answers, their records for `scoring`, and the images that could not be scored."""
+    cases, left_out = cases_to_score(predictor.method, selection.images, rule)
     if not cases:
         raise UserError(
             f"No image of {selection.cohort.source} can be scored. "
@@ -121,9 +117,8 @@ def score(
     answers = predictor.answer(
         cases, folder, lambda one: selection.guard.check_pictures(one.sources, one.digests)
     )
-    if lacking := [one for one in answers if len(one.sources) < len(one.case.views)]:
-        bad = [f"{image}: {reason}" for one in lacking for image, reason in one.skipped]
-        raise UserError("Replace these files, or remove their rows:\n  " + "\n  ".join(bad))
+    lacking = [one for one in answers if len(one.sources) < len(one.case.views)]
+    refuse_files(file for one in lacking for file in one.skipped)
     return answers, score_all(predictor.method, answers, with_truth=True), left_out
 
 

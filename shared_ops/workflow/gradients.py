@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
@@ -17,7 +18,7 @@ class Gradients:
     ) -> None:
         self.weights, self.combine = weights, combine
         self.sizes = [weight.numel() for weight in weights]
-        self.rows = weights[0].new_empty(0)
+        self.rows = torch.empty(0)
         self.views: list[list[Tensor]] = []
 
     def clear(self) -> None:
@@ -26,7 +27,7 @@ class Gradients:
     def add(self, terms: Tensor) -> None:
         terms = terms if self.combine else terms.sum(0, keepdim=True)
         if not self.views:
-            self.rows = self.rows.new_zeros((len(terms), sum(self.sizes)))
+            self.rows = self.weights[0].new_zeros((len(terms), sum(self.sizes)))
             self.views = [self._like_weights(row) for row in self.rows]
         for number, term in enumerate(terms):
             self._attach(number)
@@ -46,4 +47,4 @@ class Gradients:
 
     def _attach(self, number: int) -> None:
         for weight, view in zip(self.weights, self.views[number], strict=True):
-            weight.grad = view if weight.requires_grad else None  # a handler may have frozen it
+            weight.grad = view

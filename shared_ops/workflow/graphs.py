@@ -36,8 +36,10 @@ class _Record:
         self.inputs = {name: torch.empty_like(tensor) for name, tensor in tensors.items()}
         self.graph: torch.cuda.CUDAGraph = torch.cuda.CUDAGraph()
         pool = shares_with.graph.pool() if shares_with else None
+        # torch's default stream for this lies on whichever GPU the process used first.
+        self.stream: torch.cuda.Stream = shares_with.stream if shares_with else torch.cuda.Stream()
         # The loader's thread goes on pinning memory meanwhile.
-        with torch.cuda.graph(self.graph, pool, capture_error_mode="thread_local"):
+        with torch.cuda.graph(self.graph, pool, self.stream, capture_error_mode="thread_local"):
             self.output = work(**self.inputs)
 
     def replay(self, tensors: dict[str, Tensor]) -> Tensor:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from shared_ops.cohort.records import CohortImage, Skipped
 from shared_ops.geometry.placement import Placement
+from shared_ops.scoring.operating_point import Rule
 from shared_ops.transforms.loading import Case
 
 
@@ -48,6 +49,14 @@ class Method(Protocol):
 
     def scored(self, answer: Answer, *, with_truth: bool) -> Any:
         """The record that `scoring` takes."""
+
+
+def cases_to_score(
+    method: Method, images: Sequence[CohortImage], rule: Rule | None = None
+) -> tuple[list[Case], list[Skipped]]:
+    """Those of known truth, or all if the threshold's `rule` is a recall rate, which counts all."""
+    known = method.cases(images, with_truth=True)  # which also checks the labels
+    return method.cases(images, with_truth=False) if rule and rule.recall_rate else known
 
 
 def score_all(method: Method, answers: Sequence[Answer], *, with_truth: bool) -> list[Any]:

@@ -80,7 +80,8 @@ class StepTrainer(SupervisedTrainer):
             self.state.device.type, enabled=self.dtype == torch.float16
         )
         self.peaks = [group["lr"] for group in optimizer.param_groups]
-        self.add_event_handler(Events.COMPLETED, self._release)
+        self._follow([])
+        self.add_event_handler(Events.COMPLETED, lambda: self._follow([]))
 
     @property
     def steps_per_epoch(self) -> int:
@@ -92,20 +93,24 @@ class StepTrainer(SupervisedTrainer):
             return
         self.loader.first_step, self.loader.epochs = step, state.max_epochs
         state.epoch_length, state.iteration, state.epoch = steps, step, step // steps
-        if dist.is_initialized():  # all start alike, even if the seed did not see to it
-            for weight in self.network.parameters():
-                dist.broadcast(weight.detach(), 0)
         if isinstance(self.loss_function, nn.Module):
             self.loss_function.to(state.device)
-        self.weights = [weight for weight in self.network.parameters() if weight.requires_grad]
-        self.gradients = Gradients(self.weights, self.combine)
-        self.learn = Replayed(self._learn) if self.cuda_graphs else self._learn
+        if dist.is_initialized():  # all start alike, even if the seed did not see to it
+            for weight in self._weights():
+                dist.broadcast(weight.detach(), 0)
         self.run()
 
-    def _release(self) -> None:
-        """The next stage needs the memory."""
+    def _weights(self) -> list[nn.Parameter]:
+        """The network's, and any that the optimiser has besides, such as a loss's own."""
+        tuned = (weight for group in self.optimizer.param_groups for weight in group["params"])
+        return list(dict.fromkeys([*self.network.parameters(), *tuned]))
+
+    def _follow(self, weights: list[nn.Parameter]) -> None:
+        """Keep gradients for just these weights, and let go of the memory of any others."""
+        self.network.zero_grad()
         self.optimizer.zero_grad()
-        del self.gradients, self.learn
+        self.gradients = Gradients(weights, self.combine)
+        self.learn = Replayed(self._learn) if self.cuda_graphs else self._learn
 
     def _iteration(self, engine: Any, batch: dict[str, Any]) -> Any:
         state = self.state
@@ -114,7 +119,9 @@ class StepTrainer(SupervisedTrainer):
             group["lr"] = self.schedule(peak, step, state.epoch_length * state.max_epochs)
         torch.manual_seed(derived_seed(self.loader.seed, step, rank()))  # for dropped paths
         self.network.train()
-        self.optimizer.zero_grad()  # for any weight that a handler has unfrozen since the start
+        weights = [weight for weight in self._weights() if weight.requires_grad]
+        if list(map(id, weights)) != list(map(id, self.gradients.weights)):  # a handler may freeze
+            self._follow(weights)
         self.gradients.clear()
 
         tensors = {
@@ -133,7 +140,7 @@ class StepTrainer(SupervisedTrainer):
 
         if self.clip:
             self.loss_scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.weights, self.clip)
+            nn.utils.clip_grad_norm_(weights, self.clip)
         self.loss_scaler.step(self.optimizer)
         self.loss_scaler.update()
         self.fire_event(IterationEvents.MODEL_COMPLETED)

@@ -16,7 +16,7 @@ from shared_ops.transforms.loading import Case
 from shared_ops.workflow import run_folder, weights
 from shared_ops.workflow.config import Config
 from shared_ops.workflow.devices import choose_device, gather, job_processes, rank
-from shared_ops.workflow.method import Method, score_all
+from shared_ops.workflow.method import Method, cases_to_score, score_all
 from shared_ops.workflow.run_folder import RunRecord, read_record, weights_file, write_rows
 from shared_ops.workflow.stages import Stage
 from shared_ops.workflow.training_data import (
@@ -48,7 +48,7 @@ def train(config: Config) -> None:
         if settings.preset in ("base", "paper") and choose_device(settings.device).type == "cpu":
             logger.warning(
                 "The %s preset is made for a GPU, and on real data takes days on a CPU. The first "
-                "step will give the expected time. --preset small takes about an hour.",
+                "step will give the expected time. --preset small takes an hour or so.",
                 settings.preset,
             )
 
@@ -87,9 +87,7 @@ def train(config: Config) -> None:
                 write_rows(dict.fromkeys(seen), folder / run_folder.SEEN)
             stages = [Stage(name, one, method, folder, settings) for name, one in trainers.items()]
             _run_stages(config, stages, cases, validation, resuming)
-            if rule.recall_rate is not None:  # which counts every study, whatever is known of it
-                validation, _ = method.cases(data.split("val"), with_truth=False)
-            _finish(config, record, validation, rule)
+            _finish(config, record, cases_to_score(method, data.split("val"), rule)[0], rule)
 
 
 def blank_record(config: Config) -> RunRecord:

@@ -11,7 +11,7 @@ from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.records import SPLITS, CohortImage, Skipped
 from shared_ops.cohort.selection import column_value
 from shared_ops.cohort.splits import draw_splits
-from shared_ops.errors import UnusableImage, UserError
+from shared_ops.errors import UnusableImage, refuse_files
 from shared_ops.parallel import map_ahead
 from shared_ops.transforms.cache import CanvasSource
 from shared_ops.workflow.devices import decoding_threads, gather, rank, world_size
@@ -68,9 +68,7 @@ def decode_all(data: TrainingData, source: CanvasSource, settings: TrainSettings
             found[image.image] = outcome
             bar.update()
     found = dict(chain.from_iterable(part.items() for part in gather(found)))
-    bad = [f"{one.image}: {one.reason}" for one in found.values() if isinstance(one, Skipped)]
-    if bad:
-        raise UserError("Replace these files, or remove their rows:\n  " + "\n  ".join(bad))
+    refuse_files(one for one in found.values() if isinstance(one, Skipped))
 
     rows = [Row(one.image, one.patient_id, one.split, str(found[one.image])) for one in data.images]
     check_pictures_apart(rows)

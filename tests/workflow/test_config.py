@@ -109,6 +109,7 @@ def test_monai_runs_the_bundle_on_paths_that_its_parser_would_mangle(few_phantom
     assert done.returncode == 0, done.stderr
     record = json.loads((tmp_path / "1.10/run.json").read_text())
     assert record["finished"] and record["settings"]["flip"] is False
+    assert record["overrides"] == {}
 
 
 def test_a_stock_loss_trains(train, few_phantoms, tmp_path):
@@ -133,6 +134,7 @@ def test_a_loss_with_keywords_of_any_name_gets_the_cells_weights(train, few_phan
         ({"overlays": ["cnn_only"], "epochs": 3}, True),
         ({"loss#gamma": 1}, False),
         ({"train#handlers": [{"_target_": "StatsHandler"}]}, False),
+        ({"train#handlers": "$[monai.handlers.StatsHandler()]"}, False),
         ({"loss#gamma": 1, "cuda_graphs": "true"}, True),
     ],
 )

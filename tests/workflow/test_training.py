@@ -1,5 +1,6 @@
 import json
 import shutil
+from itertools import pairwise
 
 import pandas as pd
 import pytest
@@ -75,6 +76,23 @@ def test_micro_batches_add_up_to_the_whole_batch(train, few_phantoms, tmp_path):
         for size in (8, 3)
     )
     torch.testing.assert_close(whole, parts, rtol=1e-3, atol=1e-5)
+
+
+def test_a_handler_can_freeze_and_thaw_weights_between_steps(train, few_phantoms, tmp_path):
+    from ignite.engine import Events
+
+    biases = []
+
+    class EverySecondStep:
+        def attach(self, trainer):
+            @trainer.on(Events.ITERATION_STARTED)
+            def switch():
+                bias = trainer.network.head[-1].bias
+                bias.requires_grad_(trainer.state.iteration % 2 == 0)
+                biases.append(bias.item())
+
+    train("detector", few_phantoms, tmp_path, epochs=2, **{"train#handlers": [EverySecondStep()]})
+    assert [now != was for was, now in pairwise(biases[:5])] == [False, True, False, True]
 
 
 def test_stage_two_alone_keeps_the_parents_backbone_and_patients(

@@ -65,7 +65,7 @@ backbone_options: null
 window: null
 pooling: null       # mean or lesion_map
 drop_path: null
-average_flips: null # also score each breast upside down, which takes twice as long
+average_flips: null # with flip, also score each breast upside down, in twice the time
 
 presets:
   paper:
@@ -167,7 +167,7 @@ network_def:
   prompt_from: $@settings.prompt_from
   pooling: $@settings.pooling
   drop_path: $@settings.drop_path
-  average_flips: $@settings.average_flips
+  average_flips: $@settings.scores_flips
 loss:
   _target_: torch.nn.CrossEntropyLoss
 optimizer:

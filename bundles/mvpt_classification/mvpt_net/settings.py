@@ -58,5 +58,10 @@ class ClassifierSettings(TrainSettings):
         return 2 * 2 ** len((self.backbone_options or {}).get("depths", range(4)))
 
     @property
+    def scores_flips(self) -> bool:
+        """Only a network that trained on flipped breasts can judge one."""
+        return self.average_flips and self.flip
+
+    @property
     def class_count(self) -> int:
         return len(class_names(self.task))
