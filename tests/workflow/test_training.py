@@ -91,7 +91,7 @@ def test_a_handler_can_freeze_and_thaw_weights_between_steps(train, few_phantoms
                 bias.requires_grad_(trainer.state.iteration % 2 == 0)
                 biases.append(bias.item())
 
-    train("detector", few_phantoms, tmp_path, epochs=2, **{"train#handlers": [EverySecondStep()]})
+    train("detector", few_phantoms, tmp_path, epochs=3, **{"train#handlers": [EverySecondStep()]})
     assert [now != was for was, now in pairwise(biases[:5])] == [False, True, False, True]
 
 
