@@ -112,7 +112,7 @@ def crossval(kind: Any, data: str, **settings: Any) -> str:
 
 
 def compare(first: str, second: str | None = None, **options: Any) -> str:
-    """mammo compare FIRST [SECOND] --data DATA --output_dir OUT [--split test]
+    """mammo compare FIRST [SECOND] --data DATA --output_dir OUT [--split test] [--splits TABLE]
 
     Score evaluations or another tool's tables on the same patients, with paired intervals.
     """

@@ -5,12 +5,15 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import pandas as pd
 
+from shared_ops.cohort.cells import parse_word
 from shared_ops.cohort.dates import parse_dates
 from shared_ops.cohort.records import CANCERS, SPLITS, CohortImage
 from shared_ops.cohort.selection import HEADER_COLUMNS, column_value
+from shared_ops.cohort.tables import read_table
 from shared_ops.errors import UserError
 
 Patients = Mapping[str, Sequence[CohortImage]]
@@ -71,6 +74,26 @@ def draw_folds(images: Iterable[CohortImage], folds: int, seed: int) -> dict[str
             "no more than there are patients."
         )
     return {patient: at % folds for at, patient in enumerate(_by_stratum(patients, seed))}
+
+
+def with_listed_splits(images: Sequence[CohortImage], path: Path | None) -> list[CohortImage]:
+    """Replace every split by that in a table of patient_id and split, if one is given."""
+    if path is None:
+        return list(images)
+    table = read_table(path, required=("patient_id", "split"), aliases={"patient": "patient_id"})
+    splits: dict[str, str] = {}
+    for row, patient, cell in zip(table.index, table["patient_id"], table["split"], strict=True):
+        try:
+            split = parse_word("split", cell)
+        except UserError as error:
+            raise UserError(f"{path}, row {row}: {error}") from None
+        if not (patient and split):
+            raise UserError(f"{path}, row {row}: a cell is empty. Give a patient_id and a split.")
+        if splits.setdefault(patient, split) != split:
+            raise UserError(f"{path}, row {row}: patient {patient!r} has two splits. Keep one.")
+    if missing := sorted({image.patient_id for image in images} - splits.keys()):
+        raise UserError(f"{path} lacks {len(missing)} patients, such as {missing[0]!r}. Add them.")
+    return [replace(image, split=splits[image.patient_id]) for image in images]
 
 
 def _patients(images: Iterable[CohortImage]) -> Patients:

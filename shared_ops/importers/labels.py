@@ -72,7 +72,7 @@ def apply_labels(found: Import, table: Path, date_order: str | None) -> Import:
     notes = []
     if unused := [f"row {row.number}" for row in rows if row.number not in used]:
         notes.append(f"Rows of {table.name} that fit no image: {some(unused)}.")
-    rule = f"As {table.name} gives them for each breast and study. Other breasts are unlabelled."
+    rule = "As a table gives them for each breast and study. Other breasts are unlabelled."
     return Import(rule, entries, found.left_out, notes)
 
 

@@ -1,11 +1,12 @@
 """`mammo compare`: one or two sets of results against a cohort's truth, on the same patients."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from shared_ops.cohort.cells import parse_word
 from shared_ops.cohort.loading import load_cohort
+from shared_ops.cohort.splits import with_listed_splits
 from shared_ops.errors import UserError
 from shared_ops.files import write_json, write_text
 from shared_ops.metrics.intervals import Metric, bootstrap, check_resamples
@@ -23,6 +24,7 @@ def compare(
     data: str | Path,
     output_dir: str | Path,
     split: str | None = None,
+    splits: Path | None = None,
     resamples: int = 2000,
     seed: int = 0,
 ) -> str:
@@ -41,8 +43,12 @@ def compare(
             "a detector with a classifier, name the detector's predictions.csv."
         )
     cohort = load_cohort(data, strict=True, with_lesions=submissions[0].has_marks)
+    cohort = replace(cohort, images=tuple(with_listed_splits(cohort.images, splits)))
     if split and all(image.split != split for image in cohort.images):
-        raise UserError(f"{cohort.source} has no row whose split is {split}. Fill that column in.")
+        raise UserError(
+            f"{splits or cohort.source} has no row whose split is {split}. Fill that column in, "
+            "or give the splits that training drew as --splits RUN/splits.csv."
+        )
     build = mark_contest if submissions[0].has_marks else breast_contest
     contest = build(submissions, cohort, split)
 

@@ -77,6 +77,9 @@ class Config:
             parser.read_config([config_file(kind, job), *files])
         except (yaml.YAMLError, ValueError, KeyError, AttributeError) as error:
             problem = " ".join(str(error).split())
+            if isinstance(error, KeyError):
+                part = problem.strip("'").removeprefix("query key: ")
+                problem = f"{job}.yaml has no part {part!r}. Take the lines about it out."
             raise UserError(f"Cannot apply {', '.join(overlays)}: {problem}") from error
         for key in values.keys() - settings:
             try:
@@ -191,6 +194,11 @@ class Config:
             raise UserError(
                 f"preset cannot be {preset!r}: choose from {', '.join(presets)}."
                 f"{suggestion(preset, presets)}"
+            )
+        if preset != inherited.get("preset", preset):
+            raise UserError(
+                f"init_from has the network of the {inherited['preset']} preset, not of {preset}. "
+                "Leave out --preset, and set what should differ by name."
             )
         # A graph would repeat whatever the user's own code did once, and skip that code ever after.
         chosen = {"preset": preset, "cuda_graphs": not self._changes()}

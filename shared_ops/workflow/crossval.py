@@ -11,7 +11,7 @@ import pandas as pd
 from pydantic import Field
 
 from shared_ops.cohort.loading import load_cohort
-from shared_ops.cohort.splits import draw_folds, draw_splits
+from shared_ops.cohort.splits import draw_folds, draw_splits, with_listed_splits
 from shared_ops.cohort.tables import read_table, write_table
 from shared_ops.errors import UserError
 from shared_ops.files import write_text
@@ -19,7 +19,6 @@ from shared_ops.scoring.compare import compare
 from shared_ops.scoring.operating_point import UNCALIBRATED
 from shared_ops.workflow.config import Config
 from shared_ops.workflow.evaluation import evaluate
-from shared_ops.workflow.leaks import with_listed_splits
 from shared_ops.workflow.run_folder import sole_writer
 from shared_ops.workflow.settings import Strict, TrainSettings, check
 from shared_ops.workflow.training import train
@@ -94,7 +93,8 @@ def _keep_plan(plan: Mapping[str, str], path: Path) -> Path:
         write_table(table, path)
     elif read_table(path).to_numpy().tolist() != table.to_numpy().tolist():
         raise UserError(
-            f"{path} is from other patients, folds or another seed. Give another output_dir."
+            f"{path} is from other patients, folds or another seed, or from the other setting of "
+            "--pooled. Give another output_dir."
         )
     return path
 

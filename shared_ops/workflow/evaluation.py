@@ -10,6 +10,7 @@ import pandas as pd
 
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.records import Cohort, CohortImage, Skipped
+from shared_ops.cohort.splits import with_listed_splits
 from shared_ops.cohort.tables import read_table, write_table
 from shared_ops.errors import UserError, refuse_files
 from shared_ops.files import write_json
@@ -20,7 +21,7 @@ from shared_ops.scoring.subgroups import check_columns
 from shared_ops.workflow.config import Config
 from shared_ops.workflow.devices import job_processes, rank
 from shared_ops.workflow.inference import data_and_output, write_results, writing_results
-from shared_ops.workflow.leaks import LeakGuard, with_listed_splits, with_stored_splits
+from shared_ops.workflow.leaks import LeakGuard, with_stored_splits
 from shared_ops.workflow.method import Answer, cases_to_score, score_all
 from shared_ops.workflow.predictor import Predictor
 from shared_ops.workflow.run_folder import HISTORY, read_splits
@@ -90,14 +91,18 @@ def select(predictor: Predictor, settings: EvaluationSettings, default: str = "t
             note += f" {unsplit} rows are in no split, and were left out."
         images = [image for image in images if image.split == split]
     if not images:
-        raise UserError(f"{cohort.source} has no {split} split. Name another, or give --split all.")
+        raise UserError(
+            f"{cohort.source} has no {split} split. Name another, give --split all, or give the "
+            "splits that training drew as --splits RUN/splits.csv."
+        )
     logger.info("%s", note)
 
     # Asking for a split by name waives that use alone: tuning does not excuse training.
     seen = [row for row in predictor.model.seen() if row.split != split]
     guard = LeakGuard(
         [] if split == "train" else seen,
-        "Use other patients, or ask for that split by name with --split.",
+        "Use other patients, or ask for that split by name with --split. A packed bundle needs "
+        "its run's --splits RUN/splits.csv.",
         other_site=settings.other_site,
     )
     guard.check_patients(images)

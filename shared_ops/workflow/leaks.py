@@ -4,11 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 
-from shared_ops.cohort.cells import parse_word
 from shared_ops.cohort.records import CohortImage
-from shared_ops.cohort.tables import read_table
 from shared_ops.errors import UnusableImage, UserError
 from shared_ops.transforms.cache import CanvasSource
 from shared_ops.workflow.run_folder import Row
@@ -43,26 +40,6 @@ class LeakGuard:
                     f"The model was {USED_FOR[self.pictures[digest]]} on the very picture in "
                     f"{image.image}. {self.cure}"
                 )
-
-
-def with_listed_splits(images: Sequence[CohortImage], path: Path | None) -> list[CohortImage]:
-    """Replace every split by that in a table of patient_id and split, if one is given."""
-    if path is None:
-        return list(images)
-    table = read_table(path, required=("patient_id", "split"), aliases={"patient": "patient_id"})
-    splits: dict[str, str] = {}
-    for row, patient, cell in zip(table.index, table["patient_id"], table["split"], strict=True):
-        try:
-            split = parse_word("split", cell)
-        except UserError as error:
-            raise UserError(f"{path}, row {row}: {error}") from None
-        if not (patient and split):
-            raise UserError(f"{path}, row {row}: a cell is empty. Give a patient_id and a split.")
-        if splits.setdefault(patient, split) != split:
-            raise UserError(f"{path}, row {row}: patient {patient!r} has two splits. Keep one.")
-    if missing := sorted({image.patient_id for image in images} - splits.keys()):
-        raise UserError(f"{path} lacks {len(missing)} patients, such as {missing[0]!r}. Add them.")
-    return [replace(image, split=splits[image.patient_id]) for image in images]
 
 
 def with_stored_splits(

@@ -99,7 +99,7 @@ class Predictor:
         known = self.model.record.scanners
         notices = [
             f"Training and calibration never saw the {SCANNER_NAMES[name]} {', '.join(new)}. "
-            "Scores and flags can shift on such images: check them, or run `mammo calibrate`."
+            "Scores and flags can shift on such images: check them, or run mammo calibrate."
             for name, values in scanners(list(results.images.values())).items()
             if (new := [value for value in values if value not in known.get(name, ())])
         ]

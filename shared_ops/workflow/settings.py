@@ -174,6 +174,7 @@ class CompareOptions(Strict):
     data: Location
     output_dir: Location
     split: str | None = None
+    splits: Location | None = None
     resamples: Resamples = 2000
     seed: Seed = 0
 

@@ -10,7 +10,7 @@ from itertools import chain
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.records import SPLITS, CohortImage, Skipped
 from shared_ops.cohort.selection import column_value
-from shared_ops.cohort.splits import draw_splits
+from shared_ops.cohort.splits import draw_splits, with_listed_splits
 from shared_ops.errors import UnusableImage, refuse_files
 from shared_ops.parallel import map_ahead
 from shared_ops.transforms.cache import CanvasSource
@@ -19,7 +19,6 @@ from shared_ops.workflow.engine import progress_bar
 from shared_ops.workflow.leaks import (
     LeakGuard,
     check_pictures_apart,
-    with_listed_splits,
     with_stored_splits,
 )
 from shared_ops.workflow.run_folder import SEEN, Row, read_rows, read_splits

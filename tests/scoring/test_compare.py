@@ -155,6 +155,14 @@ def test_different_patients_are_refused_unless_a_split_makes_them_the_same(data)
     assert run(data, *tables, split="test")["breast/auroc"]["difference"]["value"] == 0
 
 
+def test_a_table_of_splits_replaces_the_manifests(data):
+    splits = data.parent / "splits.csv"
+    splits.write_text("patient_id,split\n007,val\n=1+1,train\n<script>,train\nseen,val")
+    table = breast_table("score", [5, 1, 0, 0, 0, 0, 9, 2])
+    got = run(data, table, split="val", splits=splits)
+    assert got["breast/auroc"]["first"]["value"] == pytest.approx(2 / 3)  # 5 beats 1 and 2, not 9
+
+
 @pytest.mark.parametrize(
     ("tables", "message"),
     [

@@ -140,3 +140,14 @@ def test_a_loss_with_keywords_of_any_name_gets_the_cells_weights(train, few_phan
 )
 def test_cuda_graphs_are_off_by_default_once_a_part_is_the_users(values, graphs):
     assert load(**values).settings.cuda_graphs is graphs
+
+
+def test_a_preset_other_than_the_parents_is_refused():
+    with pytest.raises(UserError, match="small preset, not of tiny"):
+        load(init_from="shipped")
+
+
+def test_an_overlay_for_another_job_is_told_which_part_to_drop(tmp_path):
+    (tmp_path / "mine.yaml").write_text("optimizer#betas: [0.9, 0.99]")
+    with pytest.raises(UserError, match=r"inference\.yaml has no part 'optimizer'"):
+        Config.load("detector", "inference", {}, [str(tmp_path / "mine.yaml")])
