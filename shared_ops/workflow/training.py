@@ -48,7 +48,7 @@ def train(config: Config) -> None:
         if settings.preset in ("base", "paper") and choose_device(settings.device).type == "cpu":
             logger.warning(
                 "The %s preset is made for a GPU, and on real data takes days on a CPU. The first "
-                "step will give the expected time. --preset small takes an hour or so.",
+                "step will give the expected time. --preset small takes an hour or two.",
                 settings.preset,
             )
 
