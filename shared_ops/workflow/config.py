@@ -198,7 +198,7 @@ class Config:
         if preset != inherited.get("preset", preset):
             raise UserError(
                 f"init_from has the network of the {inherited['preset']} preset, not of {preset}. "
-                "Leave out --preset, and set what should differ by name."
+                f"Use --preset {inherited['preset']}, and set what should differ by name."
             )
         # A graph would repeat whatever the user's own code did once, and skip that code ever after.
         chosen = {"preset": preset, "cuda_graphs": not self._changes()}

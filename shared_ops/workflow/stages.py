@@ -64,6 +64,8 @@ class Stage:
         self.trainer.optimizer.load_state_dict(checkpoint["optimizer"])
         if checkpoint["scaler"]:
             self.trainer.loss_scaler.load_state_dict(checkpoint["scaler"])
+        if checkpoint.get("loss"):
+            self.trainer.loss_function.load_state_dict(checkpoint["loss"])  # type: ignore[attr-defined]
         self.progress = Progress(**checkpoint["progress"])
         # Another number of processes can have one step more or less in an epoch.
         epoch, step = divmod(self.progress.step, checkpoint["steps_per_epoch"])
@@ -192,6 +194,7 @@ class Stage:
                 "steps_per_epoch": self.trainer.steps_per_epoch,
                 "network": network,
                 "optimizer": self.trainer.optimizer.state_dict(),
+                "loss": getattr(self.trainer.loss_function, "state_dict", dict)(),
                 "scaler": self.trainer.loss_scaler.state_dict(),
             }
             weights.save(checkpoint, self.folder / CHECKPOINT)

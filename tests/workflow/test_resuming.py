@@ -131,3 +131,30 @@ def test_a_fault_names_its_cure_and_leaves_earlier_results(
     assert tmp_path / "models/model.pt" in before and contents(tmp_path) == before
     train("detector", few_phantoms, tmp_path, **SETTINGS)
     assert len(pd.read_csv(tmp_path / "history.csv")) == 2
+
+
+def test_the_weights_of_a_loss_are_trained_and_resumed(train, few_phantoms, tmp_path):
+    from ignite.engine import Events
+
+    class Offset(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.offset = torch.nn.Parameter(torch.zeros(()))
+
+        def forward(self, logits, label):
+            return (logits + self.offset - label).square().mean()
+
+    class Stop:
+        def attach(self, trainer):
+            trainer.add_event_handler(Events.EPOCH_STARTED(once=2), lambda: 1 / 0)
+
+    def offset(folder, handlers=()):
+        loss = Offset()
+        parts = {"loss": loss, "train#handlers": list(handlers)}
+        parts["optimizer#params"] = "$[*@network_def.parameters(), *@loss.parameters()]"
+        train("detector", few_phantoms, tmp_path / folder, epochs=2, **parts)
+        return loss.offset.item()
+
+    with pytest.raises(ZeroDivisionError):
+        offset("stopped", [Stop()])
+    assert offset("stopped") == offset("whole") != 0
