@@ -73,6 +73,7 @@ class StepTrainer(SupervisedTrainer):
         self.logger.addFilter(not_an_echo)
         self.loader, self.schedule, self.micro_batch = train_data_loader, schedule, micro_batch
         self.clip, self.combine = clip, combine
+        self.loss_takes = _keywords_of(loss_function)
         self.cuda_graphs = cuda_graphs and self.state.device.type == "cuda"
         self.dtype = choose_precision(precision, self.state.device, training=True)
         # MONAI makes a new scaler on every run, so its own could not be resumed.
@@ -152,14 +153,15 @@ class StepTrainer(SupervisedTrainer):
             prediction = self.inferer(image, self.network)
         if isinstance(prediction, Tensor):
             prediction = prediction.float()
-        loss = self.loss_function(prediction, label, **_taken(self.loss_function, targets))
+        taken = {name: value for name, value in targets.items() if self.loss_takes(name)}
+        loss = self.loss_function(prediction, label, **taken)
         terms: Tensor = share * loss.reshape(-1)
         self.gradients.add(self.loss_scaler.scale(terms))
         return terms.detach().sum()
 
 
-def _taken(loss: Callable[..., Tensor], targets: dict[str, Tensor]) -> dict[str, Tensor]:
-    """A stock loss knows nothing of further targets, such as the cells' weights."""
+def _keywords_of(loss: Callable[..., Tensor]) -> Callable[[str], bool]:
+    """Whether `loss` takes a further target, such as the cells' weights. A stock loss does not."""
     parameters = inspect.signature(getattr(loss, "forward", loss)).parameters
     takes_any = any(one.kind is one.VAR_KEYWORD for one in parameters.values())
-    return {name: value for name, value in targets.items() if takes_any or name in parameters}
+    return lambda name: takes_any or name in parameters
