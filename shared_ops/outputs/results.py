@@ -16,6 +16,15 @@ from shared_ops.metrics.intervals import Metric
 IMAGE_SEPARATOR = "|"  # between the entries of a classifier row's `images` cell
 
 
+def patient_of(image: CohortImage) -> str:
+    """An image of an unknown patient stands with its study, or else alone."""
+    return image.patient_id or image.study_id or image.image
+
+
+def study_of(image: CohortImage) -> str:
+    return repr((patient_of(image), image.study_id))
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class HeatMap:
     """Evidence for cancer in [0, 1], on a coarse grid that spans the whole canvas."""

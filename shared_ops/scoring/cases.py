@@ -11,18 +11,10 @@ from shared_ops.errors import UserError
 from shared_ops.metrics.classification import screening_metrics
 from shared_ops.metrics.ranking import roc_metrics
 from shared_ops.metrics.statistic import Ints, Statistic, combined, withheld
+from shared_ops.outputs.results import patient_of, study_of
 from shared_ops.scoring.operating_point import fit_threshold, percent
 
 MISTAKES_SHOWN = 12
-
-
-def patient_of(image: CohortImage) -> str:
-    """An image of an unknown patient stands with its study, or else alone."""
-    return image.patient_id or image.study_id or image.image
-
-
-def study_of(image: CohortImage) -> str:
-    return repr((patient_of(image), image.study_id))
 
 
 class Patients:
