@@ -76,6 +76,7 @@ def check_cohort(
     output_dir: str | Path | None = None,
     canvas: Shape = (1024, 512),
     seed: int = 0,
+    split_by: str = "random",
 ) -> CheckReport:
     """Read `data` as training would, and write findings.csv and a contact sheet."""
     if np.shape(canvas) != (2,) or not all(isinstance(n, int) and n > 0 for n in canvas):
@@ -85,7 +86,7 @@ def check_cohort(
     findings = [Finding(True, "Bad rows", row) for row in bad_rows]
     images = cohort.images
     if cohort.has_manifest:
-        images, refusals = _split(images, seed)
+        images, refusals = _split(images, seed, split_by)
         findings += [*refusals, *_check_labels(images)]
     else:
         cure = "Prediction needs none; for training, write one or run `mammo import`."
@@ -126,7 +127,7 @@ def _output_folder(cohort: Cohort, output_dir: str | Path | None) -> Path:
 
 
 def _split(
-    images: Sequence[CohortImage], seed: int
+    images: Sequence[CohortImage], seed: int, by: str
 ) -> tuple[tuple[CohortImage, ...], list[Finding]]:
     # Drawing stops at the first kind of fault, so images without a patient are tried apart.
     drawn: dict[CohortImage, CohortImage] = {}
@@ -134,7 +135,7 @@ def _split(
     for known in (False, True):
         if part := [image for image in images if bool(image.patient_id) == known]:
             try:
-                drawn |= dict(zip(part, draw_splits(part, seed=seed), strict=True))
+                drawn |= dict(zip(part, draw_splits(part, seed=seed, by=by), strict=True))
             except UserError as error:
                 findings += _refusal(error)
     return tuple(drawn.get(image, image) for image in images), findings

@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from shared_ops.cohort.cells import parse_word
 from shared_ops.cohort.folders import image_from_header
+from shared_ops.cohort.label_rules import read_label_rule
 from shared_ops.cohort.paths import Locator, missing
 from shared_ops.cohort.records import Cohort, CohortImage, Skipped
 from shared_ops.cohort.tables import numbered_rows, read_table, row_problem
@@ -59,9 +60,11 @@ def read_manifest(path: Path, *, needs_truth: bool) -> tuple[Cohort, list[str]]:
             images.append(image)
         else:
             skipped.append(Skipped(name or f"row {row}", "; ".join(faults)))
-    rule = path.with_name("label_rule.txt")
-    label_rule = rule.read_text("utf-8-sig", errors="replace").strip() if rule.is_file() else ""
-    return Cohort(path, tuple(images), tuple(skipped), label_rule=label_rule, paths=paths), problems
+    rule, settings = read_label_rule(path.parent)
+    cohort = Cohort(
+        path, tuple(images), tuple(skipped), label_rule=rule, label_settings=settings, paths=paths
+    )
+    return cohort, problems
 
 
 def _read_row(cells: dict[str, str], file: Path) -> tuple[CohortImage | None, list[str]]:

@@ -1,6 +1,6 @@
 """The images of a cohort, with what the tables and headers say about each."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from shared_ops.cohort.label_rules import LabelRule
 from shared_ops.reading.mammogram import Header
 
 LABELS = ("normal", "benign", "malignant", "dcis", "invasive")
 CANCERS = ("malignant", "dcis", "invasive")
 SPLITS = ("train", "val", "test")
+# From unknown to worst. Plain `malignant` outranks `dcis`: nothing says that it is not invasive.
+SEVERITY = ("", "normal", "benign", "dcis", "malignant", "invasive")
+
+
+def worst(labels: Iterable[str]) -> str:
+    return max(labels, key=SEVERITY.index, default="")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -55,7 +62,8 @@ class Cohort:
     images: tuple[CohortImage, ...]
     skipped: tuple[Skipped, ...] = ()
     has_manifest: bool = True
-    label_rule: str = ""  # how the importer made the labels, if one did
+    label_rule: str = ""  # how the labels were made; may hold the user's own, private words
+    label_settings: LabelRule | None = None  # the same from an importer, fit to be published
     paths: Mapping[str, Path] = field(default_factory=dict)  # of every file, used or skipped
 
 

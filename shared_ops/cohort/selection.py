@@ -49,6 +49,23 @@ def class_index(label: str, task: str) -> int:
     return classes.index(label)
 
 
+def training_shortfall(labels: Iterable[str], task: str, *, pairs: bool) -> str:
+    """Why the classifier cannot learn from training images or `pairs` with these labels, or ""."""
+    classes = {class_index(label, task) for label in labels if label}
+    if pairs and not classes:
+        return (
+            "Stage two needs labelled training breasts with both a CC and an MLO view, and there "
+            "is none. Check the patient_id, study_id, side and view columns, or train stage one "
+            "alone with --prompt_epochs 0."
+        )
+    if len(classes) < 2:
+        return (
+            f"The training {'pairs' if pairs else 'images'} hold fewer than two of the classes "
+            f"{', '.join(class_names(task))}. Check the manifest's label column."
+        )
+    return ""
+
+
 def column_value(image: CohortImage, name: str) -> str:
     """The image's cell in one of the manifest's other columns, whatever the heading's case.
 

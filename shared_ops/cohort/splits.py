@@ -11,7 +11,7 @@ import pandas as pd
 
 from shared_ops.cohort.cells import parse_word
 from shared_ops.cohort.dates import parse_dates
-from shared_ops.cohort.records import CANCERS, SPLITS, CohortImage
+from shared_ops.cohort.records import CANCERS, LABELS, SPLITS, CohortImage, worst
 from shared_ops.cohort.selection import HEADER_COLUMNS, column_value
 from shared_ops.cohort.tables import read_table
 from shared_ops.errors import UserError
@@ -19,7 +19,7 @@ from shared_ops.errors import UserError
 Patients = Mapping[str, Sequence[CohortImage]]
 Shares = Mapping[str, float]  # split -> its weight, above 0, in the order of SPLITS
 
-_WORST_FIRST = ("invasive", "dcis", "malignant", "benign", "normal", "")
+_STRATA = (*reversed(LABELS), "")  # any order would do, but another would change every draw
 
 
 def draw_splits(
@@ -133,13 +133,13 @@ def _draw(patients: Patients, shares: Shares, by: str, seed: int) -> dict[str, s
     return _by_column(patients, shares, by, seed)
 
 
-def _lot(name: str, seed: int) -> bytes:
+def _shuffle_key(name: str, seed: int) -> bytes:
     """A place in a shuffle that is the same on every machine and library version."""
     return hashlib.sha256(f"{seed}:{name}".encode(errors="replace")).digest()
 
 
 def _worst_label(own: Sequence[CohortImage]) -> str:
-    return min((image.label for image in own), key=_WORST_FIRST.index)
+    return worst(image.label for image in own)
 
 
 def _by_stratum(patients: Patients, seed: int) -> list[str]:
@@ -148,7 +148,7 @@ def _by_stratum(patients: Patients, seed: int) -> list[str]:
     def place(patient: str) -> tuple[int, bool, bytes]:
         own = patients[patient]
         lesion_free = not any(image.lesions for image in own)
-        return _WORST_FIRST.index(_worst_label(own)), lesion_free, _lot(patient, seed)
+        return _STRATA.index(_worst_label(own)), lesion_free, _shuffle_key(patient, seed)
 
     return sorted(patients, key=place)
 
@@ -207,7 +207,7 @@ def _by_date(patients: Patients, shares: Shares, seed: int) -> dict[str, str]:
     column = pd.Series([cell for _, cell in cells], [f"of patient {name}" for name, _ in cells])
     days = dict(zip(column, parse_dates(column, where="The manifest's date"), strict=True))
     first = {patient: min(str(days[cell]) for cell in own) for patient, own in values.items()}
-    order = sorted(patients, key=lambda patient: (first[patient], _lot(patient, seed)))
+    order = sorted(patients, key=lambda patient: (first[patient], _shuffle_key(patient, seed)))
     return dict(zip(order, _sizes(len(order), shares, Counter()).elements(), strict=True))
 
 
@@ -225,7 +225,7 @@ def _by_column(patients: Patients, shares: Shares, column: str, seed: int) -> di
     sizes = Counter(min(own) for own in values.values())
     if len(sizes) == 1 and "test" in shares:
         raise UserError(f"Every patient has the same {column}. Split at random or by date.")
-    order = sorted(sizes, key=lambda value: (-sizes[value], _lot(value, seed)))
+    order = sorted(sizes, key=lambda value: (-sizes[value], _shuffle_key(value, seed)))
     wanted = {
         split: shares[split] / sum(shares.values()) * len(patients)
         for split in ("train", "test", "val")  # of two sites, the second tests
