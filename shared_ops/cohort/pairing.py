@@ -50,10 +50,11 @@ def pair_views(
 
 
 def _best_first(repeats: Iterable[CohortImage]) -> tuple[CohortImage, ...]:
-    """Conventional before synthetic 2D, then implant-displaced, then the latest, then by name."""
+    """Whole, original and conventional first; then implant-displaced, the latest, and by name."""
 
-    def merit(image: CohortImage) -> tuple[bool, bool, str]:
+    def merit(image: CohortImage) -> tuple[bool, bool, bool, bool, str]:
         header = image.header
-        return not header.synthetic, header.implant_displaced, header.acquired or ""
+        standard = not header.partial, not header.secondary, not header.synthetic
+        return *standard, header.implant_displaced, header.acquired or ""
 
     return tuple(sorted(sorted(repeats, key=lambda image: image.image), key=merit, reverse=True))

@@ -23,7 +23,10 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class BreastRegion:
-    """Where the breast lies in the stored image, and how bright it is."""
+    """Where the breast lies in the stored image, and how bright it is.
+
+    In a picture on its side, `chest_wall_left` means that the wall is at the top.
+    """
 
     box: Box
     mask: Mask  # a coarse grid that spans `box`

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shared_ops.errors import UserError
-from shared_ops.geometry.breast import BreastRegion, Pixels, find_breast
+from shared_ops.geometry.breast import BreastRegion, Pixels
+from shared_ops.geometry.judgement import Judgement, judge
 from shared_ops.geometry.placement import Box, Placement, Shape
 from shared_ops.reading.mammogram import Mammogram
 
-VERSION = 1  # part of every cache key: raise it whenever a file's canvas changes
+VERSION = 2  # part of every cache key: raise it whenever a file's canvas changes
 FITS = ("breast", "pad", "whole")
 WHITE = 65535
 MEDIAN_LEVEL = 0.4  # where the tissue's median lands, as a share of WHITE
@@ -19,35 +20,36 @@ BRIGHT_LEVEL = 0.8  # and its 99th percentile
 
 
 def place_on_canvas(
-    mammogram: Mammogram, canvas: Shape, fit: str = "breast", *, breast: BreastRegion | None = None
+    mammogram: Mammogram | Judgement,
+    canvas: Shape,
+    fit: str = "breast",
+    *,
+    breast: BreastRegion | None = None,
 ) -> tuple[NDArray[np.uint16], Placement]:
     """Return the breast upright, its chest wall on the left, and the map that took it there.
 
     `fit` is "breast" (crop to it, aspect kept), "pad" (the whole image, aspect kept) or "whole"
-    (the whole image, stretched). Give `breast` if it has been found already.
+    (the whole image, stretched). It refuses nothing: `read_breast` does that.
     """
-    breast = breast or find_breast(mammogram.pixels)
-    placement = _plan(mammogram, breast, canvas, fit)
+    judged = mammogram if isinstance(mammogram, Judgement) else judge(mammogram)
+    breast, placement = judged.breast, _plan(judged, canvas, fit)
     left, top, right, bottom = placement.target
 
-    tissue = _resize(_upright(_cut(mammogram.pixels, placement.crop), placement), placement.target)
+    tissue = _resize(placement.turn(_cut(judged.pixels, placement.crop)), placement.target)
     picture = np.zeros(placement.canvas, np.uint16)
     picture[top:bottom, left:right] = np.rint(_normalise(tissue, breast) * WHITE)
 
     outline = _outline_box(breast, placement)
     weight = np.zeros(placement.canvas, np.float32)
-    _cut(weight, outline)[:] = _resize(_upright(breast.mask.astype(np.float32), placement), outline)
+    _cut(weight, outline)[:] = _resize(placement.turn(breast.mask.astype(np.float32)), outline)
     picture[weight < 0.5] = 0
     return picture, placement
 
 
 def picture_digest(pixels: Pixels) -> str:
-    """Name a picture by its decoded grey levels, whatever file holds it."""
-    digest = hashlib.sha256(str(pixels.shape).encode())
-    # Whole numbers, since two readers may differ in the last bit of a float.
+    """Superseded by `digest.picture_digest`."""
     levels = cv2.multiply(pixels, WHITE, dtype=cv2.CV_16U)
-    digest.update(levels.data)
-    return digest.hexdigest()[:32]
+    return hashlib.sha256(str(pixels.shape).encode() + levels.tobytes()).hexdigest()[:32]
 
 
 def tissue_width(picture: NDArray[np.uint16]) -> int:
@@ -55,25 +57,19 @@ def tissue_width(picture: NDArray[np.uint16]) -> int:
     return int(np.flatnonzero(picture.max(axis=0)).max(initial=0)) + 1
 
 
-def _plan(mammogram: Mammogram, breast: BreastRegion, canvas: Shape, fit: str) -> Placement:
+def _plan(judged: Judgement, canvas: Shape, fit: str) -> Placement:
     if fit not in FITS:
         raise UserError(f"fit is {fit!r}. Use one of {', '.join(FITS)}.")
-    stored_rows, stored_columns = mammogram.pixels.shape
-    crop = breast.box if fit == "breast" else (0, 0, stored_columns, stored_rows)
+    crop = judged.breast.box if fit == "breast" else judged.film
     rows, columns = height, width = canvas
     if fit != "whole":
         crop_height, crop_width = crop[3] - crop[1], crop[2] - crop[0]
+        if judged.on_its_side:
+            crop_height, crop_width = crop_width, crop_height
         scale = min(rows / crop_height, columns / crop_width)
         height, width = max(1, round(crop_height * scale)), max(1, round(crop_width * scale))
     top = (rows - height) // 2
-    return Placement(
-        stored_shape=(stored_rows, stored_columns),
-        canvas=(rows, columns),
-        crop=crop,
-        target=(0, top, width, top + height),
-        flip_x=not breast.chest_wall_left,
-        flip_y=mammogram.header.upside_down,
-    )
+    return judged.placement(crop, (rows, columns), (0, top, width, top + height))
 
 
 def _outline_box(breast: BreastRegion, placement: Placement) -> Box:
@@ -81,6 +77,8 @@ def _outline_box(breast: BreastRegion, placement: Placement) -> Box:
     crop, target = np.reshape(placement.crop, (2, 2)), np.reshape(placement.target, (2, 2))
     offsets = np.reshape(breast.box, (2, 2)) - crop[0]
     extent, size = crop[1] - crop[0], target[1] - target[0]
+    if placement.transposed:
+        offsets, extent = offsets[:, ::-1], extent[::-1]
     low, high = np.where([placement.flip_x, placement.flip_y], extent - offsets[::-1], offsets)
     left, top = target[0] + low * size // extent
     right, bottom = target[0] - (-high * size // extent)
@@ -89,13 +87,6 @@ def _outline_box(breast: BreastRegion, placement: Placement) -> Box:
 
 def _cut(pixels: Pixels, box: Box) -> Pixels:
     return pixels[box[1] : box[3], box[0] : box[2]]
-
-
-def _upright(pixels: Pixels, placement: Placement) -> Pixels:
-    if not (placement.flip_x or placement.flip_y):
-        return pixels
-    axes = -1 if placement.flip_x and placement.flip_y else int(placement.flip_x)
-    return np.asarray(cv2.flip(pixels, axes), np.float32)
 
 
 def _resize(pixels: Pixels, box: Box) -> Pixels:

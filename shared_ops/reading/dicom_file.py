@@ -8,7 +8,7 @@ from typing import BinaryIO, cast
 
 import numpy as np
 from numpy.typing import NDArray
-from pydicom import Dataset, uid
+from pydicom import Dataset, FileMetaDataset, uid
 from pydicom.filereader import read_dataset
 
 from shared_ops.reading import codecs
@@ -88,17 +88,9 @@ class DicomFile:
 
     def check_pixels(self) -> list[tuple[int, int]]:
         """Refuse pixels that cannot be decoded; return the start and length of their pieces."""
-        dataset = self.dataset
         if self.pixel_length is None:
             raise Refusal("it has no pixel data; if it should, copy or export it again")
-        if (frames := number(dataset, "NumberOfFrames") or 1) > 1:
-            raise Refusal(f"a multi-frame image ({frames:g} frames), not a 2D mammogram")
-        if text(dataset, "PhotometricInterpretation") not in ("MONOCHROME1", "MONOCHROME2"):
-            raise Refusal("not a greyscale image: a screen capture, perhaps; use the original")
-        check_size(dataset.Rows, dataset.Columns)
-        allocated, stored = dataset.BitsAllocated, dataset.BitsStored
-        if allocated not in (8, 16) or not 1 <= stored <= allocated:
-            raise Refusal(f"it stores {stored} bits in {allocated}; export it with 8 or 16 bits")
+        check_one_grey_frame(self.dataset)
         if self.syntax in _NATIVE:
             return [self._native_piece(self.pixel_length)]
         if self.syntax not in _DECODERS and self.syntax != uid.RLELossless:
@@ -177,6 +169,17 @@ class DicomFile:
         raise Refusal(CUT_SHORT)
 
 
+def check_one_grey_frame(dataset: Dataset) -> None:
+    if (frames := number(dataset, "NumberOfFrames") or 1) > 1:
+        raise Refusal(f"a multi-frame image ({frames:g} frames), not a 2D mammogram")
+    if text(dataset, "PhotometricInterpretation") not in ("MONOCHROME1", "MONOCHROME2"):
+        raise Refusal("not a greyscale image: a screen capture, perhaps; use the original")
+    check_size(dataset.Rows, dataset.Columns)
+    allocated, stored = dataset.BitsAllocated, dataset.BitsStored
+    if allocated not in (8, 16) or not 1 <= stored <= allocated:
+        raise Refusal(f"it stores {stored} bits in {allocated}; export it with 8 or 16 bits")
+
+
 def is_dicom(start: bytes) -> bool:
     """A Part 10 file, or one without the preamble, which begins in group 0002 or 0008."""
     return b"DICM" in (start[128:132], start[:4]) or start[:2] in (b"\x02\x00", b"\x08\x00")
@@ -207,6 +210,7 @@ def open_dicom(stream: BinaryIO, start: bytes) -> DicomFile:
         stop_when=at_pixels,
         defer_size=2**20,  # steps over vendors' private blobs
     )
+    dataset.file_meta = FileMetaDataset(meta)
     if number(dataset, "NumberOfFrames") == 1:
         _lift_functional_groups(dataset)
     return DicomFile(dataset, syntax, stream, pixel_start, pixel_length, pixel_vr)

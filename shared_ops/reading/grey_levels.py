@@ -1,7 +1,9 @@
 """From stored values to float32 grey levels in [0, 1], with tissue bright."""
 
 import math
+from collections.abc import Iterator
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from pydicom import Dataset
@@ -14,30 +16,49 @@ Levels = NDArray[np.float64]  # one entry for each value that a pixel cell can h
 _DEPTHS = (8, 10, 12, 14, 16)
 _COLOURED = 0.1  # of white: by how much the channels of a coloured pixel differ
 _MOST_COLOURED = 0.05  # of the pixels: room for coloured lettering
+_CLIPPED = 0.01  # this near to black or white, a window has left no detail
+_FEWEST_SAMPLES = 32 * 32  # to judge a window by
+_MOST_HIDDEN = 0.25  # of the tissue, by a window that fits
+_MOST_HIDDEN_BY_DESIGN = 0.9  # with an implant, or no air to tell the tissue by
 
 
-def dicom_grey_levels(cells: NDArray[np.integer], dataset: Dataset) -> NDArray[np.float32]:
-    """Run the display pipeline once on every possible cell, then look the pixels up."""
+def dicom_grey_levels(
+    cells: NDArray[np.integer], dataset: Dataset
+) -> tuple[NDArray[np.float32], bool]:
+    """The picture, and whether the window that the header prescribes was passed over.
+
+    The display pipeline runs once on every possible cell, and the pixels are then looked up.
+    """
     bits = dataset.BitsStored
     signed = bool(number(dataset, "PixelRepresentation"))
     stored = _as_stored(np.arange(2**bits), bits, signed)
-    levels = _voi(*_modality(stored, dataset), dataset)
-    if (
+    inverted = (
         term(dataset, "PhotometricInterpretation") == "MONOCHROME1"
         or term(dataset, "PresentationLUTShape") == "INVERSE"
-    ):
-        levels = 1 - levels
-    if (padding := number(dataset, "PixelPaddingValue")) is not None:
-        limit = number(dataset, "PixelPaddingRangeLimit")
-        # Writers mix up US and SS here, so the 16 bits are read as the pixels' own type.
-        ends = _as_stored(np.array([padding, padding if limit is None else limit], int), 16, signed)
-        levels[(stored >= ends.min()) & (stored <= ends.max())] = 0
+    )
+    padding = _padding(stored, signed, dataset)
+
+    def shown(levels: Levels) -> Levels:
+        return np.where(padding, 0, 1 - levels if inverted else levels)
+
+    modality, low, high = _modality(stored, dataset)
+    levels = whole_range = shown((modality - low) / (high - low))
+    stride = max(1, max(cells.shape) // 128)
+    sample = cells[::stride, ::stride].ravel().astype(int) % 2**bits
+    tissue, most_hidden = _tissue(sample, whole_range, dataset)
+    ignored = False
+    for windowed in map(shown, _windows(modality, dataset)):
+        hidden = _is_clipped(windowed[tissue]) & ~_is_clipped(whole_range[tissue])
+        if hidden.sum() <= most_hidden * len(tissue):
+            levels = windowed
+            break
+        ignored = True
     # Repeating the table drops the bits above Bits Stored.
     table = np.resize(levels.astype(np.float32), 2**16)
     pixels = np.empty(cells.shape, np.float32)
     for row in range(0, len(cells), 32):  # `take` makes 64-bit indices: keep them in the cache
         table.take(cells[row : row + 32], out=pixels[row : row + 32], mode="wrap")
-    return pixels
+    return pixels, ignored
 
 
 def picture_grey_levels(samples: NDArray, *, white_is_zero: bool) -> NDArray[np.float32]:
@@ -94,26 +115,57 @@ def _modality(stored: NDArray[np.integer], dataset: Dataset) -> tuple[Levels, fl
     return levels, low, high
 
 
-def _voi(levels: Levels, low: float, high: float, dataset: Dataset) -> Levels:
-    """The first VOI table, else the first valid window, else the whole range (PS3.3 C.11.2)."""
+def _padding(stored: NDArray[np.integer], signed: bool, dataset: Dataset) -> NDArray[np.bool_]:
+    if (padding := number(dataset, "PixelPaddingValue")) is None:
+        return np.zeros(len(stored), bool)
+    limit = number(dataset, "PixelPaddingRangeLimit")
+    # Writers mix up US and SS here, so the 16 bits are read as the pixels' own type.
+    ends = _as_stored(np.array([padding, padding if limit is None else limit], int), 16, signed)
+    return (stored >= ends.min()) & (stored <= ends.max())
+
+
+def _windows(levels: Levels, dataset: Dataset) -> Iterator[Levels]:
+    """What each VOI table gives, and then each valid window (PS3.3 C.11.2)."""
     for item in items(dataset, "VOILUTSequence"):
         if values(item, "LUTData"):
-            levels, top = _look_up(levels, item)
-            return levels / top
+            entries, top = _look_up(levels, item)
+            yield entries / top
     function = term(dataset, "VOILUTFunction")
     windows = zip(numbers(dataset, "WindowCenter"), numbers(dataset, "WindowWidth"), strict=False)
     for centre, width in windows:
         if not math.isfinite(centre + width) or width <= 0:
             continue
         if function == "SIGMOID":
-            return (1 + np.tanh(2 * (levels - centre) / width)) / 2  # the logistic, never overflows
-        if function == "LINEAR_EXACT":
-            return np.clip((levels - centre) / width + 0.5, 0, 1)
-        if width == 1:
-            return (levels > centre - 0.5).astype(float)
-        if width > 1:
-            return np.clip((levels - (centre - 0.5)) / (width - 1) + 0.5, 0, 1)
-    return (levels - low) / (high - low)
+            yield (1 + np.tanh(2 * (levels - centre) / width)) / 2  # the logistic, never overflows
+        elif function == "LINEAR_EXACT":
+            yield np.clip((levels - centre) / width + 0.5, 0, 1)
+        elif width == 1:
+            yield (levels > centre - 0.5).astype(float)
+        elif width > 1:
+            yield np.clip((levels - (centre - 0.5)) / (width - 1) + 0.5, 0, 1)
+
+
+def _tissue(
+    sample: NDArray[np.int_], whole_range: Levels, dataset: Dataset
+) -> tuple[NDArray[np.int_], float]:
+    """The cells of `sample` that are surely tissue, and the share of them that a window may hide.
+
+    Windows are meant to clip the air, so only the brighter of Otsu's two classes counts.
+    """
+    if len(sample) < _FEWEST_SAMPLES:
+        return sample, 1
+    greys = whole_range[sample]
+    greys = cv2.normalize(greys, greys, 0, 255, cv2.NORM_MINMAX).astype(np.uint8).ravel()
+    threshold, _ = cv2.threshold(greys, 0, 1, cv2.THRESH_OTSU)
+    dark, middle = np.percentile(greys[greys <= threshold], [20, 50])
+    if middle - dark > 0.15 * threshold:  # the darker class is too uneven for air
+        return sample, _MOST_HIDDEN_BY_DESIGN
+    has_implant = term(dataset, "BreastImplantPresent") == "YES"
+    return sample[greys > threshold], _MOST_HIDDEN_BY_DESIGN if has_implant else _MOST_HIDDEN
+
+
+def _is_clipped(levels: Levels) -> NDArray[np.bool_]:
+    return (levels < _CLIPPED) | (levels > 1 - _CLIPPED)
 
 
 def _look_up(levels: Levels, item: Dataset) -> tuple[Levels, int]:

@@ -1,6 +1,6 @@
 """What a file says about an image, and the image itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,12 +21,22 @@ class Header:
     spacing: tuple[float, float] | None = None  # mm between rows, mm between columns
     date: str | None = None  # of the study, YYYY-MM-DD
     acquired: str | None = None  # YYYYMMDDHHMMSS, which sorts repeats of a view
+    accession: str | None = None
+    study_description: str | None = None
+    age: int | None = None  # in whole years, at the study
     vendor: str | None = None
     model: str | None = None
     software: str | None = None
     synthetic: bool = False  # 2D computed from tomosynthesis
     implant_displaced: bool = False
-    upside_down: bool = False  # by Patient Orientation
+    partial: bool = False  # one tile of a large breast, or an extra view of a part of it
+    secondary: bool = False  # a copy: saved by a viewer or a film scanner, or compressed with loss
+    # By Patient Orientation. One on its side is upside down if it would be so with its rows and
+    # columns swapped.
+    on_its_side: bool = False
+    upside_down: bool = False
+    # The file's size and time of change, which tell whether it is still the file that was listed.
+    stamp: tuple[int, int] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,7 @@ class Mammogram:
 
     pixels: NDArray[np.float32]
     header: Header
+    window_ignored: bool = False  # the header's window or table would have hidden the tissue
 
     @property
     def side(self) -> str | None:

@@ -37,6 +37,38 @@ _MODIFIER_CODES = {
     "ID": ("399209000", "R-102D5"),
     "M": ("399163009", "R-102D6"),
     "S": ("399055006", "R-102D7"),
+    # Extra views of what the standard one missed.
+    "AC": ("441752004", "P2-00161"),
+    "AX": ("442580003", "R-40AB2"),
+    "IMF": ("442593008", "R-40ABE"),
+    "NP": ("442581004", "R-40AB3"),
+}
+_EXTRA_VIEWS = {"AC", "AX", "IMF", "NP"}
+# Code Meaning, in letters alone, for an item whose code is absent or a vendor's own.
+_MEANINGS = {
+    "CC": "CRANIOCAUDAL",
+    "MLO": "MEDI(O|AL)LATERALOBLIQUE",
+    "ML": "MEDI(O|AL)LATERAL",
+    "LM": "LATEROMEDIAL",
+    "LMO": "LATEROMEDIALOBLIQUE",
+    "FB": "CAUDOCRANIAL(FROMBELOW)?",
+    "SIO": "SUPEROLATERALTOINFEROMEDIALOBLIQUE",
+    "ISO": "INFEROMEDIALTOSUPEROLATERALOBLIQUE",
+    "XCC": "EXAGGERATEDCRANIOCAUDAL",
+    "XCCL": "CRANIOCAUDALEXAGGERATEDLATERALLY",
+    "XCCM": "CRANIOCAUDALEXAGGERATEDMEDIALLY",
+    "CV": "CLEAVAGE",
+    "AT": "AXILLARYTAIL",
+    "TAN": "TANGENTIAL",
+    "RL": "ROLLEDLATERAL",
+    "RM": "ROLLEDMEDIAL",
+    "RI": "ROLLEDINFERIOR",
+    "RS": "ROLLEDSUPERIOR",
+    "ID": "IMPLANTDISPLACED",
+    "AC": "ANTERIORCOMPRESSION",
+    "AX": "AXILLARYTISSUE",
+    "IMF": "INFRAMAMMARYFOLD",
+    "NP": "NIPPLEINPROFILE",
 }
 _NAMES = {
     code: name
@@ -47,9 +79,20 @@ _NAMES = {
 # The prefixes are lazy, so that LM and LMO are read as views and not as a left side.
 _LABEL = re.compile(
     rf"[LR]??(?P<prefix>[SM]{{0,2}}?)(?P<view>{'|'.join(_VIEW_CODES)})"
-    rf"(?P<suffix>ID|{'|'.join(_OTHER_VIEW_CODES)})?"
+    rf"(?P<suffix>ID|{'|'.join([*_OTHER_VIEW_CODES, *_EXTRA_VIEWS])})?"
 )
-_MODIFIER_WORDS = {"ID": "ID", "SPOT": "S", "MAG": "M", "MAGNIFICATION": "M"}
+_MODIFIER_WORDS = {
+    **{name: name for name in ("ID", "SPECIMEN", *_EXTRA_VIEWS)},
+    **dict.fromkeys(("SPOT", "SPT", "SPOTMAG", "SPTMAG", "CONE", "CONED"), "S"),
+    **dict.fromkeys(("MAG", "MAGN", "MAGNIFIED", "MAGNIFICATION"), "M"),
+}
+# Where vendors and sites write the view's name, or else that of the whole examination.
+_DESCRIPTIONS = (
+    "AcquisitionDeviceProcessingDescription",
+    "SeriesDescription",
+    "ProtocolName",
+    "ImageComments",
+)
 _SIDES = {"L": "L", "LEFT": "L", "R": "R", "RIGHT": "R"}
 
 
@@ -60,6 +103,7 @@ class View:
     magnified: bool
     specimen: bool
     implant_displaced: bool
+    extra: bool
 
 
 def read_side(dataset: Dataset) -> str | None:
@@ -73,12 +117,14 @@ def read_side(dataset: Dataset) -> str | None:
 def read_view(dataset: Dataset) -> View:
     position = term(dataset, "ViewPosition")
     names = _written(position) | ({position} & _OTHER_VIEW_CODES.keys())
-    for view in items(dataset, "ViewCodeSequence"):
-        for item in (view, *items(view, "ViewModifierCodeSequence")):
-            if name := _NAMES.get(term(item, "CodeValue")):
-                names.add(name)
+    coded = items(dataset, "ViewCodeSequence")
+    for holder in (dataset, *coded):  # some writers leave the modifiers outside the view's item
+        coded += items(holder, "ViewModifierCodeSequence")
+    names = names.union(*map(_coded, coded))
     if not names & _VIEW_CODES.keys():
         names |= _written(term(dataset, "AcquisitionDeviceProcessingDescription"))
+    for keyword in _DESCRIPTIONS:
+        names |= _modifiers_described(term(dataset, keyword))
     views = names & _OTHER_VIEW_CODES.keys() or names & _VIEW_CODES.keys()
     if views & {"XCC", "XCCL", "XCCM"}:
         views.discard("CC")  # less exact, but no contradiction
@@ -88,18 +134,41 @@ def read_view(dataset: Dataset) -> View:
         magnified="M" in names,
         specimen="SPECIMEN" in names,
         implant_displaced="ID" in names,
+        extra=bool(names & _EXTRA_VIEWS),
     )
 
 
-def is_upside_down(dataset: Dataset, side: str | None, view: str | None) -> bool:
-    """Whether Patient Orientation says plainly that the head, or the outer side, is below."""
-    directions = re.fullmatch(r"[AP]\\([HFLR]{1,2})", term(dataset, "PatientOrientation"))
-    if not directions:
-        return False
-    down = directions[1]
-    if view in ("CC", "XCC", "XCCL", "XCCM", "FB"):
-        return down == side
-    return "H" in down
+def read_orientation(dataset: Dataset, side: str | None, view: str | None) -> tuple[bool, bool]:
+    """Whether Patient Orientation says plainly that the image is on its side, and upside down.
+
+    Upside down is with the head, or the outer side, below.
+    """
+    stated = re.fullmatch(
+        r"[AP]\\([HFLR]{1,2})|([HFLR]{1,2})\\[AP]", term(dataset, "PatientOrientation")
+    )
+    if not stated:
+        return False, False
+    down = stated[1] or stated[2]
+    from_above = view in ("CC", "XCC", "XCCL", "XCCM", "FB")
+    return bool(stated[2]), down == side if from_above else "H" in down
+
+
+def _coded(item: Dataset) -> set[str]:
+    if name := _NAMES.get(term(item, "CodeValue")):
+        return {name}
+    meaning = term(item, "CodeMeaning")
+    letters = re.sub("[^A-Z]|VIEW|PROJECTION|LEFT|RIGHT", "", meaning)
+    spelt_out = {name for name, words in _MEANINGS.items() if re.fullmatch(words, letters)}
+    return spelt_out or _written(meaning)
+
+
+def _modifiers_described(description: str) -> set[str]:
+    """Those in a text about this one view. "Diagnostic mammogram with spot views" is not."""
+    names = _written(description)
+    if not names & _VIEW_CODES.keys():
+        # Without a view beside them, two letters could mean anything.
+        names &= {"S", "M", "SPECIMEN"} if len(description.split()) <= 3 else set()
+    return names - (_VIEW_CODES.keys() - {"SPECIMEN"})
 
 
 def _written(description: str) -> set[str]:

@@ -14,12 +14,15 @@ from numpy.typing import NDArray
 from shared_ops import __version__
 from shared_ops.errors import UnusableImage
 from shared_ops.files import replacing
-from shared_ops.geometry.canvas import VERSION, picture_digest, place_on_canvas, tissue_width
+from shared_ops.geometry.canvas import VERSION, place_on_canvas, tissue_width
+from shared_ops.geometry.digest import picture_digest
+from shared_ops.geometry.judgement import Judgement, read_breast, require_breast
 from shared_ops.geometry.placement import Placement
-from shared_ops.reading import read_mammogram
+from shared_ops.reading import Header, Mammogram
+from shared_ops.reading.image import check_unchanged
 
 # An entry: a checksum of the rest, the digest, the placement, then the columns that hold tissue.
-HEAD = struct.Struct("<I16s14d")
+HEAD = struct.Struct("<I32s15d")
 
 
 @dataclass(frozen=True)
@@ -51,24 +54,29 @@ class CanvasSource:
         self.cache_dir = cache_dir
         self.folder = None if cache_dir is None else Path(cache_dir) / "canvases"
 
-    def __call__(self, path: Path) -> Canvas:
+    def __call__(self, path: Path, listed: Header | None = None) -> Canvas:
+        """Raises UnusableImage unless the file shows one breast, and is the one `listed`."""
         if self.folder is None:
-            return self._decode(path)
-        key = repr((file_stamp(path), self.shape, self.fit, VERSION, __version__))
+            return self._draw(read_breast(path, listed))
+        key = repr((file_stamp(path), listed, self.shape, self.fit, VERSION, __version__))
         name = hashlib.sha256(key.encode()).hexdigest()[:32]
         entry = self.folder / name[:2] / f"{name}.canvas"
         if canvas := self._load(entry):
+            if listed is not None:
+                check_unchanged(path, listed)
             return canvas
-        canvas = self._decode(path)
+        canvas = self._draw(read_breast(path, listed))
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.chmod(0o700)
         _store(canvas, entry)
         return canvas
 
-    def _decode(self, path: Path) -> Canvas:
-        mammogram = read_mammogram(path)
-        pixels, placement = place_on_canvas(mammogram, self.shape, self.fit)
-        return Canvas(pixels, placement, picture_digest(mammogram.pixels))
+    def of_mammogram(self, mammogram: Mammogram, name: str) -> Canvas:
+        """The canvas of a picture that is in memory. `name` is for the refusal."""
+        return self._draw(require_breast(mammogram, name))
+
+    def _draw(self, judged: Judgement) -> Canvas:
+        return Canvas(*place_on_canvas(judged, self.shape, self.fit), picture_digest(judged))
 
     def _load(self, entry: Path) -> Canvas | None:
         """None if the entry is absent or damaged."""
@@ -88,6 +96,6 @@ class CanvasSource:
 def _store(canvas: Canvas, entry: Path) -> None:
     head = HEAD.pack(0, bytes.fromhex(canvas.digest), *canvas.placement.as_array())
     body = head[4:] + canvas.pixels[:, : tissue_width(canvas.pixels)].astype("<u2").tobytes()
-    with replacing(entry) as partial:
+    with replacing(entry, shared=True) as partial:
         partial.touch(mode=0o600)
         partial.write_bytes(imagecodecs.deflate_crc32(body).to_bytes(4, "little") + body)

@@ -64,7 +64,7 @@ def test_empty_and_impossible_values_are_unknown(write_dicom):
         ({"ViewPosition": "LMML"}, "magnified"),
         ({"EstimatedRadiographicMagnificationFactor": 1.8}, "magnified"),
         (CAPTURE | {"Modality": "MR", "BodyPartExamined": "BREAST"}, "another modality"),
-        (CAPTURE | {"Modality": "CR", "BodyPartExamined": "CHEST"}, "not marked as a mammogram"),
+        (CAPTURE | {"Modality": "CR", "BodyPartExamined": "CHEST"}, "another body part"),
         ({"Modality": "SR", "Rows": None}, "structured report"),
         ({"SOPClassUID": uid.EncapsulatedPDFStorage, "Rows": None}, "PDF"),
     ],

@@ -24,8 +24,8 @@ def file(few_phantoms, tmp_path):
 
 @pytest.fixture
 def reads(monkeypatch):
-    paths, read = [], cache.read_mammogram
-    monkeypatch.setattr(cache, "read_mammogram", lambda path: paths.append(path) or read(path))
+    paths, read = [], cache.read_breast
+    monkeypatch.setattr(cache, "read_breast", lambda path, _: paths.append(path) or read(path))
     return paths
 
 
