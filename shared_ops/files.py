@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 from shared_ops.errors import UserError
 
 LEDGER = ".written.jsonl"  # in an output folder: a line of [job, file, stamp] for each write
-FINISHED = "."  # in the ledger, in place of a file
+LOCK = ".lock"
 STAMPED_BYTES = 2**24
 
 Again = Literal["replace", "resume", "refuse"]
@@ -85,15 +85,13 @@ def claiming(
 
     `again` says what becomes of the job's earlier files. With "replace", those that are not
     written anew are removed at the end, or they would pass for new results. "refuse" does the
-    same with the leftovers of an interrupted job, and refuses the folder of a finished one.
+    same with the leftovers of an interrupted job, but what a finished one wrote is the user's.
     "resume" keeps them all, edited or not.
 
     `recognise` lists the job's files in a folder that has no ledger.
     """
-    if folder.exists() and not folder.is_dir():
-        raise UserError(f"{folder} is a file. Give a folder as output_dir.")
     names = list(names)
-    _Ledger(folder, job, again, recognise).check(names)  # so that a refusal leaves no trace
+    check_claim(folder, job, names, again, recognise)
     with _locked(folder):
         ledger = _Ledger(folder, job, again, recognise)
         ledger.check(names)
@@ -104,6 +102,15 @@ def claiming(
         finally:
             del _claims[ledger.folder]
         ledger.close()
+
+
+def check_claim(
+    folder: Path, job: str, names: Iterable[str], again: Again, recognise: Recognise
+) -> None:
+    """Refuse what `claiming` would, without leaving a trace."""
+    if folder.exists() and not folder.is_dir():
+        raise UserError(f"{folder} is a file. Give a folder as output_dir.")
+    _Ledger(folder, job, again, recognise).check(names)
 
 
 class _Ledger:
@@ -124,29 +131,29 @@ class _Ledger:
         self.ours = set(self.lines)
         self.written: set[tuple[str, str, str]] = set()
 
-    def check(self, names: list[str]) -> None:
-        is_closed = self.again == "refuse" and (self.job, FINISHED, "") in self.ours
-        if is_closed and any(path.exists() for path in self._earlier_files()):
-            raise UserError(
-                f"{self.folder} is not empty: it holds what `mammo {self.job}` made before. "
-                "Give a new folder as output_dir."
-            )
+    def check(self, names: Iterable[str]) -> None:
         for name in names:
             self.require_ours(self.folder / name)
 
     def require_ours(self, path: Path) -> None:
-        if os.path.lexists(path) and not self._is_ours(path):
+        if not os.path.lexists(path) or self._is_ours(path):
+            return
+        if self.again == "refuse":
             raise UserError(
-                f"{path} was not written by `mammo {self.job}`, or has been edited since, and "
-                "would be lost. Move it, or give another output_dir."
+                f"{self.folder} is not empty, and its {path.relative_to(self.folder)} would be "
+                "lost. Give a new folder as output_dir."
             )
+        raise UserError(
+            f"{path} was not written by `mammo {self.job}`, or has been edited since, and would "
+            "be lost. Move it, or give another output_dir."
+        )
 
     def open(self, names: list[str]) -> None:
         files = [*self._earlier_files(), *(self.folder / name for name in names)]
         for folder in {self.folder, *(path.parent for path in files)}:
             for leftover in folder.glob(".partial-*"):
                 shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
-        self._rewrite(line for line in self.lines if line != (self.job, FINISHED, ""))
+        self._rewrite(self.lines)
 
     def enter(self, path: Path, content: Path) -> None:
         line = self._line(path, content)
@@ -165,7 +172,11 @@ class _Ledger:
                 if path.parent != self.folder and not any(path.parent.iterdir()):
                     path.parent.rmdir()
         others = [line for line in self.lines if line[0] != self.job]
-        self._rewrite([*others, *sorted(self.written), (self.job, FINISHED, "")])
+        if kept := others + (sorted(self.written) if self.again == "replace" else []):
+            self._rewrite(kept)
+        else:
+            self.path.unlink()
+            (self.folder / LOCK).unlink(missing_ok=True)
 
     def _earlier_files(self) -> set[Path]:
         paths = {_absolute(self.folder / name) for job, name, _ in self.lines if job == self.job}
@@ -191,7 +202,7 @@ class _Ledger:
 def _locked(folder: Path) -> Iterator[None]:
     """The lock dies with this process."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
+    lock = FileLock(folder / LOCK)
     try:
         lock.acquire(timeout=0)
     except Timeout:

@@ -1,77 +1,43 @@
 """The settings that both bundles share, and their check."""
 
 import os
-import re
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
-    field_validator,
 )
 
-from shared_ops.errors import UserError, suggestion
+from shared_ops.errors import UserError
+from shared_ops.options import (
+    CanvasSize,
+    Listed,
+    Location,
+    Names,
+    Resamples,
+    Seed,
+    Share,
+    Strict,
+    check,
+    items,
+)
 from shared_ops.scoring.operating_point import Rule
 from shared_ops.workflow.bundles import run_location
 
 
-def _items(value: Any) -> Any:
-    """Read `a,b` and `[a, b]` as typed on a command line."""
-    if not isinstance(value, str):
-        return value
-    return [item for part in value.strip("[]()").split(",") if (item := part.strip(" '\""))]
-
-
-def _sizes(value: Any) -> Any:
-    value = _items(
-        re.sub("(?<=[0-9])\\s*[xX ]\\s*(?=[0-9])", ",", value) if isinstance(value, str) else value
-    )
-    if isinstance(value, int) or (isinstance(value, list | tuple) and len(value) != 2):
-        raise ValueError("give rows and columns, such as 1024,512")
-    return value
-
-
 def _folders(value: Any) -> Any:
     if isinstance(value, str) and not Path(value).expanduser().exists():
-        return _items(value)
+        return items(value)
     return [value] if isinstance(value, str | os.PathLike) else value
 
 
-Location = Annotated[Path, AfterValidator(Path.expanduser)]
 RunLocation = Annotated[Path, AfterValidator(run_location)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_items)]
-Listed = BeforeValidator(_items)
-Share = Annotated[float, Field(gt=0, lt=1)]
-Side = Annotated[int, Field(ge=32, le=8192)]
-CanvasSize = Annotated[tuple[Side, Side], BeforeValidator(_sizes)]
-Resamples = Annotated[int, Field(ge=100, le=100_000)]
-Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Checked = TypeVar("Checked", bound=BaseModel)
-
-
-class Strict(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, protected_namespaces=()
-    )
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _needs_a_value(cls, value: Any, info: Any) -> Any:
-        # A flag typed without a value arrives as True, which would pass for 1, or for a folder.
-        is_switch = "bool" in str(cls.model_fields[info.field_name].annotation)
-        if not is_switch and (isinstance(value, bool) or value == "True"):
-            raise ValueError("it needs a value")
-        return value
 
 
 class Settings(Strict):
@@ -179,22 +145,4 @@ class CompareOptions(Strict):
     seed: Seed = 0
 
 
-def check(schema: type[Checked], values: Mapping[str, Any]) -> Checked:
-    """Validate `values`, or raise a one-line error about the first that is wrong."""
-    try:
-        return schema.model_validate(values)
-    except ValidationError as error:
-        fault = error.errors()[0]
-    problem = fault["msg"].removeprefix("Value error, ")
-    if not fault["loc"]:
-        raise UserError(f"These settings do not go together: {problem}.")
-    name = str(fault["loc"][0])
-    if fault["type"] == "extra_forbidden":
-        raise UserError(f"Unknown setting {name!r}.{suggestion(name, schema.model_fields)}")
-    if fault["type"] == "missing":
-        raise UserError(f"{name} is not set. Add --{name} with a value.")
-    choices = re.findall("'(.*?)'", problem) if fault["type"] == "literal_error" else []
-    raise UserError(
-        f"{name} cannot be {values.get(name)!r}: {problem[0].lower()}{problem[1:]}."
-        f"{suggestion(str(fault['input']), choices)}"
-    )
+__all__ = ["Listed", "Location", "Names", "Strict", "check"]
