@@ -6,18 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shared_ops import check
-from shared_ops.check import check_cohort
+from shared_ops.check import check_cohort, pictures, summary
 from shared_ops.errors import UserError
-from shared_ops.phantoms import write_phantoms
+from shared_ops.phantoms import PhantomBreast, draw_view, write_phantoms
 
 
-def write_breast(path, seed, width=40):
-    """Half an ellipse on the left edge, 160 pixels tall."""
-    pixels = np.zeros((200, 200), np.uint8)
-    cv2.ellipse(pixels, (0, 100), (width, 80), 0, 0, 360, 1, cv2.FILLED)
-    texture = np.random.default_rng(seed).integers(100, 140, pixels.shape, np.uint8)
-    cv2.imwrite(path, pixels * texture)
+def write_breast(path, seed):
+    view = draw_view(PhantomBreast(size=0.6), "CC", seed=seed, shape=(200, 200))
+    cv2.imwrite(path, (view.pixels * 255).astype(np.uint8))
 
 
 @pytest.fixture
@@ -113,17 +109,15 @@ def test_a_side_or_view_that_contradicts_the_header_is_a_warning(tmp_path):
     assert "drawn at random" in report.text
 
 
-def test_a_breast_twice_too_wide_loses_half_its_resolution(data):
-    write_breast(data / "bCC.png", seed=20, width=161)
-    text = run(data).text
-    assert "1 of 6 images are shrunk" in text
-    assert any(f"at most {loss}%" in text for loss in (49, 50, 51))
+def test_a_breast_twice_too_wide_loses_half_its_resolution():
+    text = summary.resolution([0.4, 0.5, 1.0], (1024, 512))
+    assert "1 of 3 images are shrunk" in text
+    assert "at most 50%" in text
 
 
 def test_the_sheet_is_bounded_and_starts_with_the_suspicious(data, monkeypatch):
-    monkeypatch.setattr(check, "TILES", 3)
-    cv2.imwrite(data / "cMLO.png", 255 - cv2.imread(data / "cMLO.png", 0))
-    append(data / "lesions.csv", "aMLO.png,150,10,170,30")
+    monkeypatch.setattr(pictures, "TILES", 3)
+    append(data / "lesions.csv", "cMLO.png,5,90,25,110", "aMLO.png,150,10,170,30")
     run(data)
     shown = pd.read_csv(data.parent / "out/contact_sheet.csv").image.tolist()
     assert shown[:2] == ["aMLO.png", "cMLO.png"]
@@ -170,3 +164,31 @@ def test_one_class_stops_training_only_if_the_detector_cannot_train_either(data)
     assert found(run(data), "classifier cannot train", stops=False)
     (data / "lesions.csv").unlink()
     assert found(run(data), "classifier cannot train", stops=True)
+
+
+def test_a_year_that_gives_the_label_away_is_reported(tmp_path):
+    rows = ["image,patient_id,side,view,label,date,site"]
+    for number in range(16):
+        write_breast(tmp_path / f"{number}.png", number)
+        label, year = ("dcis", 2020) if number % 2 else ("normal", 2018)
+        rows.append(f"{number}.png,p{number},L,CC,{label},{year}-03-01,{'abcd'[number // 4]}")
+    (tmp_path / "manifest.csv").write_text("\n".join(rows))
+    report = check_cohort(tmp_path / "manifest.csv", output_dir=tmp_path / "out", split_by="site")
+    (warning,) = found(report, "without the pixels", stops=False)
+    assert "the year alone" in warning and "AUROC of 1.00" in warning
+    assert "patients 8 4 4" in " ".join(report.text.split())
+
+
+def test_check_replaces_only_its_own_files(data):
+    run(data)
+    (data.parent / "out/.written.jsonl").unlink()  # then its files are known by their content
+    run(data)
+    (data.parent / "out/findings.csv").write_text("my notes")
+    with pytest.raises(UserError, match="would be lost"):
+        run(data)
+    assert (data.parent / "out/findings.csv").read_text() == "my notes"
+
+
+def test_a_file_that_the_manifest_omits_is_a_warning(data):
+    write_breast(data / "new.png", seed=30)
+    assert found(run(data), "not used", stops=False) == ["new.png: not listed in manifest.csv"]

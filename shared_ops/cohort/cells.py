@@ -13,6 +13,10 @@ VIEWS = (
     *("AT", "CV", "TAN", "RL", "RM", "RI", "RS"),
 )
 
+_YES_OR_NO = {
+    **dict.fromkeys(("yes", "y", "true", "1", "1.0"), "yes"),
+    **dict.fromkeys(("no", "n", "false", "0", "0.0"), "no"),
+}
 _WORDS: Mapping[str, Mapping[str, str]] = {
     "side": {"l": "L", "r": "R", "left": "L", "right": "R", "lt": "L", "rt": "R"},
     "view": {view.lower(): view for view in VIEWS}
@@ -20,8 +24,8 @@ _WORDS: Mapping[str, Mapping[str, str]] = {
     "label": {label: label for label in LABELS},
     "split": {split: split for split in SPLITS}
     | {"training": "train", "valid": "val", "validation": "val", "testing": "test"},
-    "annotated": dict.fromkeys(("yes", "y", "true", "1", "1.0"), "yes")
-    | dict.fromkeys(("no", "n", "false", "0", "0.0"), "no"),
+    "annotated": _YES_OR_NO,
+    "one_lesion": _YES_OR_NO,
 }
 # How R, pandas, databases and spreadsheets write an empty cell. An id is never read this way.
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n")
@@ -31,13 +35,19 @@ def is_empty(cell: str) -> bool:
     return cell.lower() in _NOTHING or cell == "-"
 
 
+def is_truth_word(cell: str) -> bool:
+    """Whether a cell spells a side, a view, a label or a split, as no title would."""
+    return any(cell.lower() in _WORDS[column] for column in ("side", "view", "label", "split"))
+
+
 def parse_word(column: str, cell: str) -> str:
-    """The standard spelling of a `side`, `view`, `label`, `split` or `annotated` cell, or ""."""
+    """The standard spelling of a `side`, `view`, `label`, `split` or yes-or-no cell, or ""."""
     if is_empty(cell):
         return ""
     words = _WORDS[column]
     key = re.sub(r"(?<=[a-z])[\s_-]+", "", unicodedata.normalize("NFKC", cell).lower())
     if key not in words:
         valid = ", ".join(dict.fromkeys(words.values()))
-        raise UserError(f"{column} {cell!r} is not one of: {valid}.{suggestion(key, words)}")
+        hint = suggestion(key, words.keys() - {"dcis"})  # LCIS is no slip for DCIS
+        raise UserError(f"{column} {cell!r} is not one of: {valid}.{hint}")
     return words[key]

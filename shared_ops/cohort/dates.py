@@ -71,6 +71,10 @@ def parse_dates(
     return [days.get(text) for _, text in cells]
 
 
+def is_date(text: str) -> bool:
+    return bool(_readings(text))
+
+
 def _half_converted(days: dict[str, date]) -> bool:
     """A spreadsheet set to the other order converts the dates it can, and leaves the rest."""
     converted = [day.day for text, day in days.items() if text.startswith(day.isoformat())]

@@ -1,15 +1,17 @@
 """A cohort from the headers of a bare folder tree, such as a PACS export."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tqdm import tqdm
 
-from shared_ops.cohort.paths import walk
+from shared_ops.cohort.paths import Locator, walk
 from shared_ops.cohort.records import Cohort, CohortImage, Skipped
 from shared_ops.errors import UnusableImage, UserError
 from shared_ops.reading import Header, read_header
 
 HEAT_MAP_INDEX = ("heat_maps", "index.csv")
+_COHORT_FILES = ("manifest", "lesions", "skipped", "label_rule", "cancers", "terms")
 
 
 def index_files(source: Path) -> Cohort:
@@ -42,6 +44,25 @@ def index_files(source: Path) -> Cohort:
             images.append(image_from_header(name, path, header))
     paths = {name: path for name, path, _ in entries}
     return Cohort(source, tuple(images), tuple(skipped), has_manifest=False, paths=paths)
+
+
+def add_omitted_files(cohort: Cohort) -> Cohort:
+    """List as skipped the files beside and below a manifest that it does not name."""
+    root, reason = cohort.source.parent, f"not listed in {cohort.source.name}"
+    locate, listed = Locator(root), {*cohort.paths.values(), *cohort.masks}
+    omitted = {}
+    for path, fault in sorted(walk(root)):
+        name = path.relative_to(root).as_posix()
+        is_own = path.parent == root and path.stem.lower() in _COHORT_FILES
+        is_hidden = "/." in f"/{name}"
+        if not (fault or is_own or is_hidden) and (file := locate(name)) not in listed:
+            omitted[name] = file
+    return replace(
+        cohort,
+        skipped=(*cohort.skipped, *(Skipped(name, reason) for name in omitted)),
+        paths={**cohort.paths, **omitted},
+        omitted=frozenset(omitted),
+    )
 
 
 def image_from_header(name: str, path: Path, header: Header) -> CohortImage:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from shared_ops.cohort.folders import index_files
+from shared_ops.cohort.folders import add_omitted_files, index_files
 from shared_ops.cohort.lesions import add_lesions
 from shared_ops.cohort.manifest import read_manifest
 from shared_ops.cohort.paths import TABLE_SUFFIXES, find_table
@@ -24,13 +24,12 @@ def load_cohort(data: str | Path, *, strict: bool, with_lesions: bool = True) ->
     `strict` is for training and evaluation: it needs a manifest, and lists every bad row in one
     UserError. Otherwise bad files go to `.skipped`, and bad labels and splits are left empty.
     """
-    source = _source(data)
-    if strict and not _is_manifest(source):
+    if strict and not _is_manifest(_source(data)):
         raise UserError(
             f"{data} has no manifest.csv, which training and evaluation need for the labels. "
             "Write one, or make it with `mammo import`."
         )
-    cohort, problems = _load(source, with_lesions, needs_truth=strict)
+    cohort, problems = _load(data, with_lesions, needs_truth=strict)
     if problems and strict:
         listed = "\n  ".join(problems)
         raise UserError(f"{len(problems)} problems:\n  {listed}" if problems[1:] else listed)
@@ -45,7 +44,7 @@ def survey_cohort(data: str | Path, *, with_lesions: bool = True) -> tuple[Cohor
 
     Raises only when `data` is absent or empty, or its manifest cannot be read as a table.
     """
-    return _load(_source(data), with_lesions, needs_truth=True)
+    return _load(data, with_lesions, needs_truth=True)
 
 
 def _source(data: str | Path) -> Path:
@@ -61,7 +60,8 @@ def _is_manifest(source: Path) -> bool:
     return not source.is_dir() and source.suffix.lower() in (*TABLE_SUFFIXES, ".txt")
 
 
-def _load(source: Path, with_lesions: bool, *, needs_truth: bool) -> tuple[Cohort, list[str]]:
+def _load(data: str | Path, with_lesions: bool, *, needs_truth: bool) -> tuple[Cohort, list[str]]:
+    source = _source(data)
     if not _is_manifest(source):
         return _fill_studies(index_files(source)), []
     cohort, problems = read_manifest(source, needs_truth=needs_truth)
@@ -73,6 +73,8 @@ def _load(source: Path, with_lesions: bool, *, needs_truth: bool) -> tuple[Cohor
             problems.append(str(error))
             unknown = tuple(replace(image, annotated="no") for image in cohort.images)
             cohort = replace(cohort, images=unknown)
+    if Path(data).expanduser().is_dir():
+        cohort = add_omitted_files(cohort)
     return _fill_splits(_fill_studies(cohort)), problems
 
 

@@ -1,6 +1,7 @@
 """A cohort from manifest.csv, whose empty cells the files' headers fill."""
 
-import re
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,10 +9,11 @@ from tqdm import tqdm
 
 from shared_ops.cohort.cells import parse_word
 from shared_ops.cohort.folders import image_from_header
+from shared_ops.cohort.identities import contradictions, is_rounded, lost_zeros
 from shared_ops.cohort.label_rules import read_label_rule
 from shared_ops.cohort.paths import Locator, missing
 from shared_ops.cohort.records import Cohort, CohortImage, Skipped
-from shared_ops.cohort.tables import numbered_rows, read_table, row_problem
+from shared_ops.cohort.tables import name_key, numbered_rows, read_table, row_problem
 from shared_ops.errors import UnusableImage, UserError
 from shared_ops.reading import read_header
 
@@ -27,7 +29,7 @@ _ALIASES = {
     "laterality": "side",
     "view_position": "view",
 } | {name: name for name in _TRUTH}
-_ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)
+_SECOND_HEADINGS = {name_key(other): name for other, name in _ALIASES.items() if name in _POSITION}
 
 
 def read_manifest(path: Path, *, needs_truth: bool) -> tuple[Cohort, list[str]]:
@@ -40,7 +42,8 @@ def read_manifest(path: Path, *, needs_truth: bool) -> tuple[Cohort, list[str]]:
     if table.empty:
         raise UserError(f"{path} lists no images. It needs a row for each.")
     locate = Locator(path.parent)
-    images, skipped, problems = [], [], []
+    images: dict[int, CohortImage] = {}
+    skipped, problems = [], []
     paths: dict[str, Path] = {}
     first_rows: dict[Path, int] = {}
     rows = numbered_rows(table)
@@ -57,14 +60,16 @@ def read_manifest(path: Path, *, needs_truth: bool) -> tuple[Cohort, list[str]]:
         if name:
             paths[name] = file
         if image:
-            images.append(image)
+            images[row] = image
         else:
             skipped.append(Skipped(name or f"row {row}", "; ".join(faults)))
+    for row, fault in contradictions(images).items():
+        name = images.pop(row).image
+        problems.append(row_problem(path, row, name, fault))
+        skipped.append(Skipped(name, fault))
     rule, settings = read_label_rule(path.parent)
-    cohort = Cohort(
-        path, tuple(images), tuple(skipped), label_rule=rule, label_settings=settings, paths=paths
-    )
-    return cohort, problems
+    cohort = Cohort(path, tuple(images.values()), tuple(skipped), paths=paths)
+    return replace(cohort, label_rule=rule, label_settings=settings), problems
 
 
 def _read_row(cells: dict[str, str], file: Path) -> tuple[CohortImage | None, list[str]]:
@@ -82,7 +87,7 @@ def _read_row(cells: dict[str, str], file: Path) -> tuple[CohortImage | None, li
     faults += [
         f"{column} {cell!r} was rounded by a spreadsheet; export the column again as text"
         for column, cell in values.items()
-        if _ROUNDED_ID.fullmatch(cell)
+        if is_rounded(cell)
     ]
     usable = not faults
     for column in (*_POSITION, *_TRUTH):
@@ -91,8 +96,15 @@ def _read_row(cells: dict[str, str], file: Path) -> tuple[CohortImage | None, li
         except UserError as error:
             faults.append(str(error))
             usable &= column in _TRUTH
+    if clashes := list(_clashes(cells, values)):
+        return None, faults + clashes
     if header is None or not usable:
         return None, faults
+    if lost_zeros(values["patient_id"], header.patient_id or ""):
+        faults.append(
+            f"patient_id {values['patient_id']!r} is the header's {header.patient_id!r} as a "
+            "spreadsheet saves it, and would pass for another woman; restore it, or empty the cell"
+        )
 
     image = image_from_header(cells["image"], file, header)
     return replace(
@@ -106,3 +118,15 @@ def _read_row(cells: dict[str, str], file: Path) -> tuple[CohortImage | None, li
         annotated=values.get("annotated", ""),
         columns={name: cell for name, cell in cells.items() if name not in COLUMNS},
     ), faults
+
+
+def _clashes(cells: dict[str, str], values: dict[str, str]) -> Iterator[str]:
+    """Where a column such as `laterality` says otherwise than `side` beside it."""
+    for heading, cell in cells.items():
+        if column := _SECOND_HEADINGS.get(name_key(heading)):
+            with suppress(UserError):
+                if (word := parse_word(column, cell)) and values.get(column, word) not in (
+                    word,
+                    "",
+                ):
+                    yield f"{column} is {values[column]} but {heading} is {cell}; keep one column"

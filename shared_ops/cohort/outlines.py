@@ -1,5 +1,7 @@
 """A lesion from a box, an outline or a mask. Shapes are (rows, columns) of the stored image."""
 
+from collections import defaultdict
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +11,10 @@ from shared_ops.errors import UserError
 
 MAX_POINTS = 20_000
 ASPECT_TOLERANCE = 0.02
+# The widest gap within one lesion, as a share of the image's longer side: about 5 mm and 1 cm.
+GAP, CALCIFICATION_GAP = 0.02, 0.04
+STRAY_SHARE = 0.005  # of the largest lesion's area: a slip of the brush
+_GAP_PIXELS = 16  # on the grid where gaps are judged
 
 Points = NDArray[np.float64]  # n x (x, y)
 
@@ -73,6 +79,28 @@ def from_mask(kind: str, mask: NDArray[np.bool_], shape: tuple[int, int]) -> Les
     outlines = [np.add(contour, (x, y)) * scale for contour in contours]
     box = _box(np.concatenate(outlines).clip(0, shape[::-1]))
     return Lesion(kind, box, tuple(outline.astype(np.float32) for outline in outlines))
+
+
+def separate(lesion: Lesion, shape: tuple[int, int]) -> list[Lesion]:
+    """The lesions that a mask's parts make up. Parts that lie close together are one lesion."""
+    if len(lesion.outlines) == 1:
+        return [lesion]
+    is_specks = "calc" in lesion.kind.casefold()
+    scale = _GAP_PIXELS / (max(shape) * (CALCIFICATION_GAP if is_specks else GAP))
+    parts = [np.round(outline * scale).astype(np.int32) for outline in lesion.outlines]
+    grid = np.zeros(np.ceil(np.multiply(shape, scale)).astype(int) + 2, np.uint8)
+    cv2.polylines(grid, parts, True, (1,), thickness=_GAP_PIXELS)
+    _, numbers = cv2.connectedComponents(grid)
+    groups = defaultdict(list)
+    for part, outline in zip(parts, lesion.outlines, strict=True):
+        groups[numbers[part[0, 1], part[0, 0]]].append(outline)
+    areas = {number: sum(map(cv2.contourArea, own)) for number, own in groups.items()}
+    least = 0 if is_specks else STRAY_SHARE * max(areas.values())
+    return [
+        Lesion(lesion.kind, _box(np.concatenate(own).clip(0, shape[::-1])), tuple(own))
+        for number, own in sorted(groups.items())
+        if areas[number] >= least
+    ]
 
 
 def _without_repeats(points: NDArray) -> NDArray:

@@ -1,19 +1,20 @@
 """Finding files: those that a table names, and all those under a folder."""
 
-import logging
 import os
+import re
 import unicodedata
 from collections import deque
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PureWindowsPath
 
-from shared_ops.cohort.tables import WORKBOOKS
+from shared_ops.cohort.tables import INVISIBLE, WORKBOOKS
 from shared_ops.errors import UserError
 
-logger = logging.getLogger(__name__)
-
 TABLE_SUFFIXES = (".csv", ".tsv", *WORKBOOKS, ".xls", ".xlsb", ".ods", ".numbers")
+# Bytes of a name that are not UTF-8, and the spaces that a table's reader takes off a cell's end.
+_UNWRITABLE = re.compile(rf"[\ud800-\udfff]|[\s{INVISIBLE}]\Z")
+_ESCAPE = re.compile(r"\\u([0-9a-f]{4})")
 
 
 def find_table(folder: Path, stem: str) -> Path | None:
@@ -23,10 +24,15 @@ def find_table(folder: Path, stem: str) -> Path | None:
         found = [path for path in folder.iterdir() if path.name.lower() in names]
     except OSError as error:
         raise UserError(f"{folder} cannot be read: {error.strerror}.") from error
-    found.sort(key=lambda path: (names.index(path.name.lower()), path.name not in names, path))
     if len(found) > 1:
-        logger.warning("Reading %s, and not %s beside it.", found[0], found[1].name)
+        both = " and ".join(sorted(path.name for path in found))
+        raise UserError(f"{folder} holds {both}, and only one can be read. Keep one there.")
     return found[0] if found else None
+
+
+def path_cell(path: Path) -> str:
+    """A cell from which `Locator` finds this very file, whatever its name."""
+    return _UNWRITABLE.sub(lambda odd: f"\\u{ord(odd[0]):04x}", str(path))
 
 
 class Locator:
@@ -40,6 +46,8 @@ class Locator:
     def __call__(self, cell: str) -> Path:
         """The same path for every spelling of one file; `missing` explains one that is absent."""
         path = self._folder / cell
+        if not os.path.lexists(path):
+            path = self._folder / _ESCAPE.sub(lambda code: chr(int(code[1], 16)), cell)
         if not os.path.lexists(path):
             path = self._in_any_case(self._folder / cell.replace("\\", "/"))
         return Path(self._real_folder(path.parent), path.name)
@@ -66,7 +74,7 @@ def missing(cell: str, path: Path) -> str:
 
 
 def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+    return unicodedata.normalize("NFC", name).casefold().strip()
 
 
 def _listing(folder: Path) -> dict[str, list[str]]:

@@ -13,6 +13,7 @@ from shared_ops.reading.mammogram import Header
 
 LABELS = ("normal", "benign", "malignant", "dcis", "invasive")
 CANCERS = ("malignant", "dcis", "invasive")
+FEW_CANCERS = 10  # under this many, no figure can be trusted
 SPLITS = ("train", "val", "test")
 # From unknown to worst. Plain `malignant` outranks `dcis`: nothing says that it is not invasive.
 SEVERITY = ("", "normal", "benign", "dcis", "malignant", "invasive")
@@ -65,6 +66,8 @@ class Cohort:
     label_rule: str = ""  # how the labels were made; may hold the user's own, private words
     label_settings: LabelRule | None = None  # the same from an importer, fit to be published
     paths: Mapping[str, Path] = field(default_factory=dict)  # of every file, used or skipped
+    masks: frozenset[Path] = frozenset()
+    omitted: frozenset[str] = frozenset()  # the skipped files that the manifest does not name
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -12,16 +12,26 @@ HEADER_COLUMNS = ("date", "vendor", "model", "software")
 
 def annotated_images(images: Iterable[CohortImage]) -> tuple[list[CohortImage], list[Skipped]]:
     """The images whose lesions are all known, for the detector to learn from or be scored on."""
+    images = list(images)
+    cancers = {_breast_of(image) for image in images if image.label in CANCERS}
     used, skipped = [], []
     for image in images:
         if image.annotated == "no":
             skipped.append(Skipped(image.image, "not annotated: `annotated` is no"))
+        elif not image.lesions and _breast_of(image) in cancers:
+            reason = "not annotated: the breast has a cancer, but this view has no lesion listed"
+            skipped.append(Skipped(image.image, reason))
         elif image.lesions or image.annotated == "yes" or image.label == "normal":
             used.append(image)
         else:
             reason = "not annotated: no lesion is listed, and it is not `normal` or `annotated` yes"
             skipped.append(Skipped(image.image, reason))
     return used, skipped
+
+
+def _breast_of(image: CohortImage) -> object:
+    is_known = image.patient_id and image.side
+    return (image.patient_id, image.study_id, image.side) if is_known else image
 
 
 def class_names(task: str) -> tuple[str, ...]:

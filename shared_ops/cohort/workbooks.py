@@ -13,8 +13,8 @@ from shared_ops.errors import UserError
 MAX_CELLS = 20_000_000
 
 
-def read_sheets(path: Path) -> dict[str, list[list[str]]]:
-    """Title -> rows, for the visible sheets. A formula gives its saved result."""
+def read_sheets(path: Path) -> tuple[dict[str, list[list[str]]], set[str]]:
+    """Title -> rows, and the titles of hidden sheets. A formula gives its saved result."""
     with path.open("rb") as stream, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about styles and drop-down lists, which hold no data
         try:
@@ -24,11 +24,10 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
                 f"{path} is damaged, has a password or is not an xlsx workbook. "
                 "Save it again as xlsx or CSV."
             ) from error
-    return {
-        sheet.title: _rows(path, sheet)
-        for sheet in book.worksheets
-        if sheet.sheet_state == "visible"
-    }
+    hidden = {sheet.title for sheet in book.worksheets if sheet.sheet_state != "visible"}
+    if len(hidden) == len(book.worksheets):
+        raise UserError(f"{path} shows no sheet of cells. Unhide the one that holds the table.")
+    return {sheet.title: _rows(path, sheet) for sheet in book.worksheets}, hidden
 
 
 def _rows(path: Path, sheet: Worksheet) -> list[list[str]]:

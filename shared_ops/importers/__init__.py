@@ -5,7 +5,7 @@ from pathlib import Path
 from types import ModuleType
 
 from shared_ops.errors import UserError, suggestion
-from shared_ops.files import require_empty
+from shared_ops.files import check_claim
 
 KINDS = ("dicom", "cbis-ddsm", "cmmd", "inbreast", "mias", "optimam", "rsna", "vindr")
 
@@ -26,16 +26,25 @@ def import_cohort(kind: str, source: str | Path, output_dir: str | Path, **optio
 
     Each kind is a module here with a model `Options` and a function `read(source, options)`.
     """
-    from shared_ops.importers.options import parse_options
-    from shared_ops.importers.writer import write_import
+    from shared_ops.importers.terms import UnknownTerms
+    from shared_ops.importers.writer import FILES, write_import
+    from shared_ops.options import check
 
     importer = _importer(kind)
-    settings = parse_options(importer.Options, kind, options)
+    settings = check(importer.Options, options)
     source, output_dir = Path(source).expanduser().resolve(), Path(output_dir).expanduser()
     if not source.is_dir():
         raise UserError(f"{source} is not a folder. Give the folder that holds the images.")
-    require_empty(output_dir)
-    return write_import(importer.read(source, settings), source, output_dir)
+    check_claim(output_dir, "import", FILES, "refuse", lambda _: ())
+    try:
+        found = importer.read(source, settings)
+    except UnknownTerms as error:
+        path = error.terms.write(output_dir)
+        raise UserError(
+            f"{error}\nEach unclear term is listed once in {path}. Fill in its column `meaning`, "
+            f"and run the same command with --terms {path}"
+        ) from None
+    return write_import(found, source, output_dir)
 
 
 def _importer(kind: str) -> ModuleType:

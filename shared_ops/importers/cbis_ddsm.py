@@ -8,19 +8,17 @@ from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
 
+from shared_ops.cohort.label_rules import LabelRule
 from shared_ops.cohort.outlines import from_mask
+from shared_ops.cohort.records import worst
 from shared_ops.errors import UserError
 from shared_ops.importers.download import Download
-from shared_ops.importers.options import NoOptions as Options
-from shared_ops.importers.records import Entry, Finding, Import, worst
+from shared_ops.importers.records import Annotation, Entry, Import
 from shared_ops.importers.rows import Row, rows_of
 from shared_ops.importers.writer import some
+from shared_ops.options import Strict as Options
 from shared_ops.reading import Header, read_header, read_mask
 
-RULE = (
-    "A breast is malignant if any of its abnormalities is, in either view and in the mass or the "
-    "calcification tables. Otherwise it is benign, with or without callback."
-)
 _IMAGE, _CROP, _MASK = "image file path", "cropped image file path", "ROI mask file path"
 _SIDE, _VIEW, _KIND = "left or right breast", "image view", "abnormality type"
 _REQUIRED = ("patient_id", "breast_density", _SIDE, _VIEW, _KIND, "pathology", _IMAGE, _CROP, _MASK)
@@ -41,7 +39,7 @@ def read(source: Path, options: Options) -> Import:
         for name in path.relative_to(source).parts[:-1]:
             folders[name].append(path)
 
-    found, unmasked = Import(RULE), []
+    found, unmasked = Import(LabelRule(importer="cbis-ddsm")), []
     for (patient, side, view), rows in tqdm(views.items(), "Reading masks", disable=None, delay=2):
         films = _files(folders, *(row[_IMAGE] for row in rows)) or [source / rows[0][_IMAGE]]
         found.left_out.extend((copy, "a second copy of a film that is used") for copy in films[1:])
@@ -60,11 +58,13 @@ def read(source: Path, options: Options) -> Import:
         except UserError:
             found.entries.append(entry)  # its label counts; the writer lists it as left out
             continue
-        findings = [each for row in rows if (each := _finding(row, folders, header))]
-        if len(findings) < len(rows):
+        annotations = [each for row in rows if (each := _annotation(row, folders, header))]
+        if len(annotations) < len(rows):
             unmasked.append(f"{patient} {side} {view}")
-        annotated = "yes" if len(findings) == len(rows) else "no"
-        found.entries.append(replace(entry, annotated=annotated, findings=findings, header=header))
+        annotated = "yes" if len(annotations) == len(rows) else "no"
+        found.entries.append(
+            replace(entry, annotated=annotated, annotations=annotations, header=header)
+        )
     if shared := sorted(patients["train"] & patients["test"]):
         found.notes.append(f"Patients in both official splits, now in test only: {some(shared)}.")
     if unmasked:
@@ -86,7 +86,7 @@ def _files(folders: _Folders, *cells: str) -> list[Path]:
     return list(dict.fromkeys(found))
 
 
-def _finding(row: Row, folders: _Folders, header: Header) -> Finding | None:
+def _annotation(row: Row, folders: _Folders, header: Header) -> Annotation | None:
     masks = {}
     for file in _files(folders, row[_MASK], row[_CROP]):
         with suppress(UserError):  # a crop need not read as a mask
@@ -100,6 +100,6 @@ def _finding(row: Row, folders: _Folders, header: Header) -> Finding | None:
     except UserError:
         return None
     if len(outlines) > 1:
-        return Finding(row[_KIND], mask=path)
+        return Annotation(row[_KIND], mask=path)
     # As an outline, the lesion loads without decoding a mask as large as the film.
-    return Finding(row[_KIND], outline=outlines[0].tolist())
+    return Annotation(row[_KIND], outline=outlines[0].tolist())

@@ -5,16 +5,16 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from shared_ops.cohort.label_rules import LabelRule
 from shared_ops.errors import UnusableImage
 from shared_ops.importers import tompei
 from shared_ops.importers.download import Download
-from shared_ops.importers.options import NoOptions as Options
 from shared_ops.importers.records import Entry, Import
 from shared_ops.importers.rows import rows_of
 from shared_ops.importers.writer import some
+from shared_ops.options import Strict as Options
 from shared_ops.reading import read_header
 
-RULE = "CMMD's biopsy result for the breast. Breasts that its workbook omits are unlabelled."
 _KEPT = ("age", "abnormality", "subtype")
 
 
@@ -27,7 +27,7 @@ def read(source: Path, options: Options) -> Import:
         patient, side = row["ID1"], row.word("side", "LeftRight")
         breasts[patient, tompei.biopsied_side(patient, side) if review else side] = row
 
-    found = Import(f"{tompei.RULE} {RULE}" if review and review.breasts else RULE)
+    found = Import(LabelRule(importer="cmmd", tompei=bool(review and review.breasts)))
     for path in tqdm(download.matching("*.dcm"), "Reading headers", disable=None, delay=2):
         try:
             header = read_header(path)

@@ -1,5 +1,6 @@
-"""Any folder tree of DICOM files, with labels per breast, dated outcomes, or neither."""
+"""Any folder tree of DICOM files, with labels per breast, dated outcomes, both or neither."""
 
+from dataclasses import replace
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal
@@ -7,37 +8,55 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field
 
 from shared_ops.cohort.folders import index_files
+from shared_ops.cohort.label_rules import LabelRule, OutcomeRule, Years
 from shared_ops.cohort.records import CohortImage
 from shared_ops.cohort.selection import HEADER_COLUMNS
 from shared_ops.errors import UserError
+from shared_ops.importers.hospital_tables import Archive, Statement, read_statements
 from shared_ops.importers.labels import apply_labels
-from shared_ops.importers.options import File, NoOptions
-from shared_ops.importers.outcomes import Periods, apply_outcomes
+from shared_ops.importers.options import File
+from shared_ops.importers.outcomes import apply_outcomes
 from shared_ops.importers.records import Entry, Import
+from shared_ops.importers.terms import Terms, UnknownTerms
+from shared_ops.options import Strict
 
 _Days = Annotated[int, Field(ge=0, le=36_500)]
+_COLUMNS = (*HEADER_COLUMNS, "age", "study_description", "accession")
 
 
-def _day(text: object) -> date:
+def _past_day(text: object) -> date:
     try:  # pydantic alone would read a number as seconds since 1970
-        return date.fromisoformat(str(text))
+        day = date.fromisoformat(str(text))
     except ValueError:
         raise ValueError("write the date as YYYY-MM-DD") from None
+    if day > date.today():
+        raise ValueError("no table is complete up to a day in the future")
+    return day
 
 
-class Options(NoOptions):
-    labels: File | None = None
-    outcomes: File | None = None
-    date_order: Literal["dmy", "mdy", "ymd"] | None = None
-    window_days: _Days = 365
-    follow_up_days: _Days = 730
-    complete_until: Annotated[date, BeforeValidator(_day)] | None = None
+class Options(Strict):
+    labels: File | None = Field(None, description="a table with a label for each breast and study")
+    outcomes: File | None = Field(None, description="a table of dated biopsy or registry results")
+    terms: File | None = Field(None, description="the terms.csv that an import wrote, filled in")
+    date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
+        None, description="dmy, mdy or ymd, if the tables' dates do not show it"
+    )
+    window_days: _Days = Field(365, description="an outcome labels studies up to this long before")
+    follow_up_days: _Days = Field(730, description="a negative needs this long without cancer")
+    episode_days: _Days = Field(270, description="of studies closer than this, the first is used")
+    complete_until: Annotated[date, BeforeValidator(_past_day)] | None = Field(
+        None, description="YYYY-MM-DD up to which the outcomes miss nobody's cancer"
+    )
+    years: Years | Literal["auto"] = Field(
+        "auto", description="keep all, followed or unfollowed years; auto unties year and label"
+    )
 
 
 def read(source: Path, options: Options) -> Import:
     _check(options)
+    terms = Terms(options.terms)
     cohort = index_files(source)
-    found = Import("No labels: the import had neither --labels nor --outcomes.")
+    found = Import(LabelRule(importer="dicom", labels_table=bool(options.labels)))
     found.left_out.extend((cohort.paths[name], reason) for name, reason in cohort.skipped)
     for image in cohort.images:
         if not image.header.is_dicom:
@@ -46,22 +65,54 @@ def read(source: Path, options: Options) -> Import:
             found.left_out.append((image.path, "no Patient ID, so no split by patient can hold it"))
         else:
             found.entries.append(_entry(image))
-    if options.labels and found.entries:
-        return apply_labels(found, options.labels, options.date_order)
-    if options.outcomes and found.entries:
-        periods = Periods(options.window_days, options.follow_up_days, options.complete_until)
-        return apply_outcomes(found, options.outcomes, options.date_order, periods)
-    return found
+    if not found.entries:
+        return found
+
+    archive = Archive(found.entries)
+    statements, notes = _read_tables(options, archive, terms)
+    found = replace(found, notes=notes)
+    binding: list[Statement] = []
+    if options.labels:
+        found, binding = apply_labels(found, statements["labels"], archive)
+    if not options.outcomes:
+        return found
+    is_auto = options.years == "auto"
+    settings = OutcomeRule.model_fields.keys() - ({"years"} if is_auto else set())
+    rule = OutcomeRule(**options.model_dump(include=settings))
+    return apply_outcomes(
+        found, statements["outcomes"], binding, archive, rule, choose_years=is_auto
+    )
+
+
+def _read_tables(
+    options: Options, archive: Archive, terms: Terms
+) -> tuple[dict[str, list[Statement]], list[str]]:
+    """Both tables are tried, so that one terms.csv asks about both."""
+    statements, notes, faults = {}, [], []
+    for table, path in (("labels", options.labels), ("outcomes", options.outcomes)):
+        if not path:
+            continue
+        try:
+            statements[table], own = read_statements(
+                path, table, archive, terms, options.date_order
+            )
+            notes += own
+        except UserError as error:
+            faults.append(str(error))
+    if terms.unknown:
+        raise UnknownTerms("\n".join(faults), terms)
+    if faults:
+        raise UserError("\n".join(faults))
+    return statements, notes
 
 
 def _check(options: Options) -> None:
-    if options.labels and options.outcomes:
-        raise UserError("Give --labels or --outcomes, not both.")
-    for name in ("window_days", "follow_up_days", "complete_until"):
+    for name in OutcomeRule.model_fields:
         if name in options.model_fields_set and not options.outcomes:
             raise UserError(f"--{name} has no effect without --outcomes.")
-    if options.date_order and not (options.labels or options.outcomes):
-        raise UserError("--date_order has no effect without --labels or --outcomes.")
+    for name in ("date_order", "terms"):
+        if getattr(options, name) and not (options.labels or options.outcomes):
+            raise UserError(f"--{name} has no effect without --labels or --outcomes.")
     if options.follow_up_days < options.window_days:
         raise UserError(
             f"--follow_up_days ({options.follow_up_days}) must be at least --window_days "
@@ -77,6 +128,6 @@ def _entry(image: CohortImage) -> Entry:
         study_id=image.study_id or header.date or "",
         side=image.side,
         view=image.view,
-        columns={name: getattr(header, name) or "" for name in HEADER_COLUMNS},
+        columns={name: str(getattr(header, name) or "") for name in _COLUMNS},
         header=header,
     )

@@ -4,11 +4,12 @@ import plistlib
 from pathlib import Path
 from xml.parsers.expat import ExpatError
 
+from shared_ops.cohort.label_rules import LabelRule
 from shared_ops.errors import UserError
 from shared_ops.importers.birads import CATEGORIES
 from shared_ops.importers.birads import BiradsOptions as Options
 from shared_ops.importers.download import Download
-from shared_ops.importers.records import Entry, Finding, Import
+from shared_ops.importers.records import Annotation, Entry, Import
 from shared_ops.importers.rows import rows_of
 
 _REQUIRED = ("File Name", "Laterality", "View", "Acquisition date", "ACR", "Bi-Rads")
@@ -23,7 +24,7 @@ def read(source: Path, options: Options) -> Import:
         for path in download.matching("*.xml")
         if path.parent.name.lower() == "allxml"
     }
-    found = Import(options.label_rule)
+    found = Import(LabelRule(importer="inbreast", birads_as_label=options.birads_as_label))
     # Never INbreast.xls: its second sheet holds identifiers that should not have been published.
     for row in rows_of(download.one("INbreast.csv"), _REQUIRED):
         name = row["File Name"]
@@ -32,7 +33,7 @@ def read(source: Path, options: Options) -> Import:
             continue
         patient = files[name].name.split("_")[1]
         birads = row.choice("Bi-Rads", {category: category for category in CATEGORIES})
-        findings = _findings(outlines[name]) if name in outlines else []
+        annotations = _annotations(outlines[name]) if name in outlines else []
         entry = Entry(
             files[name],
             patient_id=patient,
@@ -40,19 +41,19 @@ def read(source: Path, options: Options) -> Import:
             side=row.word("side", "Laterality"),
             view=row.word("view", "View"),
             label=options.label(birads),
-            annotated="yes" if findings or birads == "1" else "no",
-            findings=findings,
+            annotated="yes" if annotations or birads == "1" else "no",
+            annotations=annotations,
             columns={"birads": birads, "density": row["ACR"]},
         )
         found.entries.append(entry)
     return found
 
 
-def _findings(path: Path) -> list[Finding]:
+def _annotations(path: Path) -> list[Annotation]:
     try:
         regions = plistlib.loads(path.read_bytes())["Images"][0]["ROIs"]
         return [
-            Finding(each["Name"].strip().lower(), outline=list(map(_point, each["Point_px"])))
+            Annotation(each["Name"].strip().lower(), outline=list(map(_point, each["Point_px"])))
             for each in regions
             if each["Point_px"]
         ]

@@ -4,15 +4,13 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
+from shared_ops.cohort.label_rules import LabelRule
+from shared_ops.cohort.records import worst
 from shared_ops.errors import UserError
 from shared_ops.importers.download import Download
-from shared_ops.importers.options import NoOptions as Options
-from shared_ops.importers.records import Entry, Finding, Import, worst
+from shared_ops.importers.records import Annotation, Entry, Import
+from shared_ops.options import Strict as Options
 
-RULE = (
-    "The worst severity that Info.txt gives for the film: M is malignant, B is benign, "
-    "and the class NORM is normal."
-)
 SIZE = 1024
 _KINDS = {
     "CALC": "calcification",
@@ -33,7 +31,7 @@ _ROW = re.compile(
 def read(source: Path, options: Options) -> Import:
     download = Download(source)
     files = download.by_stem(*(f"mdb???.{suffix}" for suffix in ("pgm", "jpg", "jpeg", "png")))
-    found = Import(RULE)
+    found = Import(LabelRule(importer="mias"))
     for film, rows in _films(download.one("Info.txt")).items():
         number = int(film[3:])
         patient = f"mias-{(number + 1) // 2:03}"
@@ -46,7 +44,7 @@ def read(source: Path, options: Options) -> Import:
             view="MLO",
             label=worst(_LABELS[row["severity"]] for row in rows),
             annotated="no" if any(row["kind"] and not row["x"] for row in rows) else "yes",
-            findings=[_circle(row) for row in rows if row["x"]],
+            annotations=[_circle(row) for row in rows if row["x"]],
             columns={"tissue": _TISSUES[rows[0]["tissue"]]},
         )
         found.entries.append(entry)
@@ -67,7 +65,7 @@ def _films(info: Path) -> dict[str, list[re.Match[str]]]:
     return films
 
 
-def _circle(row: re.Match[str]) -> Finding:
+def _circle(row: re.Match[str]) -> Annotation:
     x, y, radius = int(row["x"]), SIZE - int(row["y"]), int(row["radius"])  # y counts upwards
     corners = [(x - radius, y - radius), (x + radius, y + radius)]
-    return Finding(_KINDS[row["kind"]], corners)
+    return Annotation(_KINDS[row["kind"]], corners)

@@ -5,19 +5,16 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
 from tqdm import tqdm
 
+from shared_ops.cohort.label_rules import LabelRule
 from shared_ops.errors import UnusableImage, UserError
-from shared_ops.importers.options import Folder, NoOptions
-from shared_ops.importers.records import Entry, Finding, Import
+from shared_ops.importers.options import Folder
+from shared_ops.importers.records import Annotation, Entry, Import
+from shared_ops.options import Strict
 from shared_ops.reading import read_header
 
-RULE = (
-    "The biopsy or surgery result for the breast in that episode: normal, benign, invasive if any "
-    "lesion is, dcis if a DCIS grade is recorded and nothing is invasive, and else malignant. Only "
-    "an episode's first day of imaging is used. Left out: breasts without a result, and studies "
-    "after a biopsy in the episode or after an earlier episode's cancer."
-)
 _KINDS = {
     "mass": "mass",
     "suspicious_calcifications": "calcification",
@@ -27,8 +24,8 @@ _KINDS = {
 }
 
 
-class Options(NoOptions):
-    images: Folder | None = None
+class Options(Strict):
+    images: Folder | None = Field(None, description="the DICOM files, if not under SOURCE")
 
 
 def read(source: Path, options: Options) -> Import:
@@ -44,7 +41,7 @@ def read(source: Path, options: Options) -> Import:
             f"{source} holds no folder such as demd1 or optm1. Give the folder of the clients' "
             "JSON files, and the folder of their DICOM files as --images."
         )
-    found, unread = Import(RULE), set(database.clients)
+    found, unread = Import(LabelRule(importer="optimam")), set(database.clients)
     for client in tqdm(database, "Reading clients", len(unread), disable=None, delay=2):
         unread.remove(client.id)
         for episode, study, fault in _studies(client):
@@ -117,13 +114,13 @@ def _entry(path: Path, client: Any, episode: Any, study: Any, image: Any) -> Ent
         view=header.view or "",
         label=label,
         annotated="yes" if image.marks else "no",
-        findings=[_finding(mark) for mark in image.marks],
+        annotations=[_annotation(mark) for mark in image.marks],
         columns={"site": client.site, "date": str(study.date), "vendor": header.vendor or ""},
         header=header,
     )
 
 
-def _finding(mark: Any) -> Finding:
+def _annotation(mark: Any) -> Annotation:
     kinds = dict.fromkeys(kind for flag, kind in _KINDS.items() if getattr(mark, flag))
     box = mark.boundingBox
-    return Finding(" and ".join(kinds) or "other", corners=[(box.x1, box.y1), (box.x2, box.y2)])
+    return Annotation(" and ".join(kinds) or "other", corners=[(box.x1, box.y1), (box.x2, box.y2)])

@@ -2,128 +2,119 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from datetime import date, timedelta
-from pathlib import Path
+from dataclasses import replace
+from datetime import date
 
-from shared_ops.cohort.records import CANCERS, LABELS
-from shared_ops.importers.hospital_tables import (
-    ALIASES,
-    check_patients,
-    dates_of,
-    each_row,
-    sides_of,
-)
-from shared_ops.importers.records import Import, worst
-from shared_ops.importers.rows import Row, rows_of
+from shared_ops.cohort.label_rules import OutcomeRule
+from shared_ops.cohort.records import CANCERS
+from shared_ops.importers.episodes import History, ImagedBreast, Outcome, Verdict, judge_patient
+from shared_ops.importers.hospital_tables import Archive, Statement
+from shared_ops.importers.records import LABELLED, NO_PATIENT, NO_SIDE, Entry, Import
 from shared_ops.importers.writer import some
+from shared_ops.importers.years import keep_comparable_years
 
-_ALIASES = (
-    ALIASES
-    | dict.fromkeys(("label", "diagnosis", "pathology", "result"), "outcome")
-    | dict.fromkeys(("outcome_date", "biopsy_date", "diagnosis_date", "pathology_date"), "date")
-)
+_NO_STUDY = "no study of that breast in the window before it (were the images' dates shifted?)"
 
 
-@dataclass(frozen=True)
-class Periods:
-    window_days: int
-    follow_up_days: int
-    complete_until: date | None  # the table misses no patient's cancer up to this day
+def apply_outcomes(
+    found: Import,
+    statements: Sequence[Statement],
+    binding_labels: Sequence[Statement],
+    archive: Archive,
+    rule: OutcomeRule,
+    *,
+    choose_years: bool,
+) -> Import:
+    """Label `found`, whose entries may have labels already; `binding_labels` count as outcomes."""
+    outcomes = defaultdict(list)
+    for one in statements:
+        if one.patient_id and one.day:
+            outcomes[one.patient_id].append(Outcome(one.sides, one.day, one.label, one))
+    table = statements[0].row.table.name
+    notes = list(found.notes)
+    if strangers := [f"row {one.row.number}" for one in statements if not one.patient_id]:
+        notes.append(f"Rows of {table} whose patient has no image: {some(strangers)}.")
+    if absent := sorted(archive.studies.keys() - outcomes.keys()):
+        notes.append(f"Patients not in {table}, taken as cancer-free: {some(absent)}.")
+    if lacking := _add_labels(outcomes, binding_labels, rule):
+        notes.append(f"Cancers among the labels that {table} lacks, and which count: {lacking}.")
 
-    def describe(self) -> str:
-        proof = (
-            f"the outcomes being complete until {self.complete_until}"
-            if self.complete_until
-            else "as shown by a later study or outcome of the patient"
-        )
-        return (
-            f"A breast takes its worst outcome from the day of the study to {self.window_days} "
-            f"days later. Without a biopsy in that time it is normal after {self.follow_up_days} "
-            f"days of follow-up, {proof}. Left out: studies after the patient's first cancer, "
-            "breasts whose cancer came after the window but within the follow-up, and negative "
-            "breasts with too little follow-up."
-        )
-
-
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    sides: tuple[str, ...]
-    day: date
-    label: str
-
-
-def apply_outcomes(found: Import, table: Path, date_order: str | None, periods: Periods) -> Import:
-    rows = rows_of(table, ("patient_id", "side", "date", "outcome"), aliases=_ALIASES)
-    study_days = defaultdict(set)
+    left_out = list(found.left_out)
+    views: dict[str, dict[tuple[str, str], list[Entry]]] = defaultdict(lambda: defaultdict(list))
     for entry in found.entries:
-        day = date.fromisoformat(entry.columns["date"]) if entry.columns["date"] else date.min
-        study_days[entry.patient_id].add(day)
-    seen = {patient: max(days) for patient, days in study_days.items()}  # or her last outcome
-    check_patients(rows, seen)
-    dates = dates_of(rows, date_order)
-    parsed = each_row(rows, lambda row: _outcome(row, dates[row.number]))
-    outcomes, strangers, unused = defaultdict(list), [], []
-    for row, outcome in zip(rows, parsed, strict=True):
-        if (patient := row["patient_id"]) in seen:
-            outcomes[patient].append(outcome)
-            seen[patient] = max(outcome.day, seen[patient])
-            waits = ((outcome.day - day).days for day in study_days[patient])
-            if outcome.label in CANCERS and not any(0 <= n <= periods.window_days for n in waits):
-                unused.append(f"row {row.number}")
+        if not (entry.side and entry.day):
+            left_out.append((entry.path, "no side or no study date to match outcomes with"))
+        elif entry.day > date.today():
+            left_out.append((entry.path, "its study date is in the future"))
         else:
-            strangers.append(f"row {row.number}")
+            views[entry.patient_id][entry.study_id, entry.side].append(entry)
+    verdicts: list[Verdict] = []
+    for patient, breasts in views.items():
+        days = [*archive.studies[patient].values(), *(one.day for one in outcomes[patient])]
+        last_seen = max(day for day in days if day and day <= date.today())
+        history = History(outcomes[patient], rule.complete_until or last_seen)
+        verdicts += judge_patient(list(map(ImagedBreast.of, breasts.values())), history, rule)
+    verdicts, years, note = keep_comparable_years(verdicts, None if choose_years else rule.years)
 
-    result = Import(periods.describe(), left_out=list(found.left_out))
-    if strangers:
-        result.notes.append(f"Rows of {table.name} whose patient has no image: {some(strangers)}.")
-    if unused:
-        result.notes.append(
-            f"Cancers with no study in the window before them: {some(unused)}. If that is "
-            "unexpected, check whether an anonymiser shifted the images' dates."
-        )
-    if absent := sorted(seen.keys() - outcomes.keys()):
-        result.notes.append(f"Patients not in {table.name}, taken as cancer-free: {some(absent)}.")
-    for entry in found.entries:
-        if not entry.side or not entry.columns["date"]:
-            result.left_out.append((entry.path, "no side or no study date to match outcomes with"))
+    entries = []
+    for verdict in verdicts:
+        columns = verdict.outcome.source.columns if verdict.outcome else {}
+        for entry in verdict.breast.views:
+            if verdict.label:
+                entries.append(replace(entry.with_columns(columns), label=verdict.label))
+            else:
+                left_out.append((entry.path, verdict.reason))
+    own_verdicts = defaultdict(list)
+    for verdict in verdicts:
+        own_verdicts[verdict.breast.views[0].patient_id].append(verdict)
+    # A cancer among the labels can be left out here too, so all fates are found anew.
+    cancers = {
+        (one.row.table, one.row.number): one
+        for one in (*binding_labels, *statements)
+        if one.label in CANCERS
+    }
+    used_rule = rule.model_copy(update={"years": years})
+    return Import(
+        found.label_rule.model_copy(update={"outcomes": used_rule}),
+        sorted(entries, key=lambda entry: entry.path),
+        left_out,
+        [*notes, *filter(None, [note])],
+        [one.fate(_fate(one, own_verdicts[one.patient_id], rule)) for one in cancers.values()],
+    )
+
+
+def _add_labels(
+    outcomes: dict[str, list[Outcome]], labels: Sequence[Statement], rule: OutcomeRule
+) -> str:
+    """Make an outcome of what only the labels know, and list the cancers among it."""
+    added = []
+    for one in labels:
+        if not one.patient_id:
             continue
-        day = date.fromisoformat(entry.columns["date"])
-        followed_until = periods.complete_until or seen[entry.patient_id]
-        label, reason = _judge(entry.side, day, outcomes[entry.patient_id], followed_until, periods)
-        if label:
-            result.entries.append(replace(entry, label=label))
-        else:
-            result.left_out.append((entry.path, reason))
-    return result
+        if not one.day:
+            raise one.row.fault("it fits no dated study. Give the date of its study.")
+        known = [
+            outcome
+            for outcome in outcomes[one.patient_id]
+            if outcome.label in CANCERS and (outcome.day - one.day).days <= rule.window_days
+        ]
+        if not known or not {side for outcome in known for side in outcome.sides} >= {*one.sides}:
+            outcomes[one.patient_id].append(Outcome(one.sides, one.day, one.label, one))
+            added += [f"row {one.row.number}"] * (one.label in CANCERS)
+    return some(added) if added else ""
 
 
-def _judge(
-    side: str, day: date, outcomes: Sequence[Outcome], followed_until: date, periods: Periods
-) -> tuple[str, str]:
-    """The label of one breast in the study of `day`, or "" and why it has none."""
-    if any(each.label in CANCERS and each.day < day for each in outcomes):
-        return "", "taken after the patient's cancer diagnosis"
-
-    def worst_within(days: int) -> str:
-        end = day + timedelta(days)
-        return worst(e.label for e in outcomes if side in e.sides and day <= e.day <= end)
-
-    label = worst_within(periods.window_days)
-    if label in CANCERS:
-        return label, ""
-    if worst_within(periods.follow_up_days) in CANCERS:
-        return "", "cancer in this breast after the window but within the follow-up"
-    if label == "benign":
-        return label, ""
-    if (followed_until - day).days < periods.follow_up_days:
-        return "", f"negative, but with under {periods.follow_up_days} days of follow-up"
-    return "normal", ""
-
-
-def _outcome(row: Row, day: date | None) -> Outcome:
-    if not (label := row.word("label", "outcome")):
-        raise row.fault(f"the outcome is empty. Write one of: {', '.join(LABELS)}.")
-    if day is None:
-        raise row.fault("the date is empty. Every outcome needs one.")
-    return Outcome(sides_of(row), day, label)
+def _fate(cancer: Statement, verdicts: Sequence[Verdict], rule: OutcomeRule) -> str:
+    if not (cancer.patient_id and cancer.day):
+        return NO_PATIENT
+    if not cancer.sides:
+        return NO_SIDE
+    before = [
+        verdict
+        for verdict in verdicts
+        if verdict.breast.side in cancer.sides
+        and 0 <= (cancer.day - verdict.breast.day).days <= rule.window_days
+    ]
+    if any(verdict.label for verdict in before):
+        return LABELLED
+    return f"its study is left out: {before[0].reason}" if before else _NO_STUDY

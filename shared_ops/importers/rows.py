@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shared_ops.cohort.cells import parse_word
-from shared_ops.cohort.tables import name_key, read_table
+from shared_ops.cohort.tables import name_key, numbered_rows, read_table
 from shared_ops.errors import UserError
 
 
@@ -46,8 +46,4 @@ def rows_of(
     frame = read_table(table, required, optional, aliases=aliases)
     if frame.empty:
         raise UserError(f"{table} has no rows below its column names.")
-    names = list(frame.columns)
-    return [
-        Row(table, number, dict(zip(names, cells, strict=True)))
-        for number, *cells in frame.itertuples(name=None)
-    ]
+    return [Row(table, number, cells) for number, cells in numbered_rows(frame)]

@@ -2,15 +2,12 @@
 
 from pathlib import Path
 
+from shared_ops.cohort.label_rules import LabelRule
 from shared_ops.importers.download import Download
-from shared_ops.importers.options import NoOptions as Options
 from shared_ops.importers.records import Entry, Import
 from shared_ops.importers.rows import Row, rows_of
+from shared_ops.options import Strict as Options
 
-RULE = (
-    "From train.csv: a cancer is invasive if the table says so, and else taken for dcis. "
-    "A breast without cancer is benign if it was biopsied, and else normal."
-)
 _REQUIRED = ("patient_id", "image_id", "laterality", "view", "cancer", "biopsy", "invasive")
 _KEPT = {"site": "site_id", "machine": "machine_id"} | {
     name: name for name in ("age", "density", "implant", "difficult_negative_case")
@@ -21,7 +18,7 @@ _FLAG = {"0": "", "1": "yes"}
 def read(source: Path, options: Options) -> Import:
     download = Download(source)
     files = {(path.parent.name, path.stem): path for path in download.matching("*.dcm")}
-    found = Import(RULE)
+    found = Import(LabelRule(importer="rsna"))
     for row in rows_of(download.one("train.csv"), _REQUIRED, list(_KEPT.values())):
         patient, image = row["patient_id"], row["image_id"]
         entry = Entry(

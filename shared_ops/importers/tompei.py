@@ -8,13 +8,9 @@ from pathlib import Path
 from shared_ops.cohort.tables import read_rows
 from shared_ops.errors import UserError
 from shared_ops.importers.download import Download
-from shared_ops.importers.records import Entry, Finding, Import
+from shared_ops.importers.records import Annotation, Entry, Import
 from shared_ops.importers.rows import Row
 
-RULE = (
-    "TOMPEI-CMMD's class for the breast: Invisible counts as malignant, Normal includes benign "
-    "lesions that cannot be located, and Exclusion is left out. Where it gives none:"
-)
 NOTE = "TOMPEI-CMMD is present, so the known errors of side in CMMD are corrected."
 _SHEET = "Imaging Diagnosis Details Sheet"
 # The sheet has two rows of headings, with names that repeat.
@@ -61,9 +57,9 @@ class Review:
             entry = replace(entry, label=label, columns={**entry.columns, **columns})
         if entry.view == "MLO":
             path = self.outlines.get(f"{entry.patient_id}_MLO_{entry.side}_AnnotationFile")
-            findings = _findings(path) if path else []
-            complete = findings or entry.label == "normal"
-            entry = replace(entry, findings=findings, annotated="yes" if complete else "no")
+            annotations = _annotations(path) if path else []
+            complete = annotations or entry.label == "normal"
+            entry = replace(entry, annotations=annotations, annotated="yes" if complete else "no")
         found.entries.append(entry)
 
 
@@ -91,10 +87,10 @@ def _class(row: Row) -> str:
     return row.choice("class", _CLASSES)
 
 
-def _findings(path: Path) -> list[Finding]:
+def _annotations(path: Path) -> list[Annotation]:
     try:
         return [
-            Finding(
+            Annotation(
                 lesion["label"].strip(),
                 outline=[(float(point["x"]), float(point["y"])) for point in lesion["cgPoints"]],
             )

@@ -1,8 +1,7 @@
 """The one writer of imports: it keeps what training can load, and accounts for the rest."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,33 +9,36 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from shared_ops.cohort.label_rules import SETTINGS_FILE, TEXT_FILE
 from shared_ops.cohort.lesions import BOX
 from shared_ops.cohort.manifest import COLUMNS
 from shared_ops.cohort.outlines import from_box, from_outline
-from shared_ops.cohort.records import LABELS, SPLITS
+from shared_ops.cohort.paths import path_cell
+from shared_ops.cohort.records import LABELS, SPLITS, worst
 from shared_ops.cohort.tables import write_table
 from shared_ops.errors import UnusableImage, UserError
-from shared_ops.files import write_text
-from shared_ops.importers.records import Entry, Finding, Import, worst
+from shared_ops.files import claiming, write_json, write_text
+from shared_ops.importers.records import LABELLED, Annotation, CancerFate, Entry, Import
 from shared_ops.reading import Header, read_header
 
+FILES = ("manifest.csv", "lesions.csv", "skipped.csv", "cancers.csv", SETTINGS_FILE, TEXT_FILE)
 _REASONS_SHOWN = 12
 
-Row = dict[str, str]
+Cells = dict[str, str]
 
 
 def write_import(found: Import, source: Path, output_dir: Path) -> str:
-    """Write the four files of an import, all or none, and return its summary."""
+    """Write the files of an import, and return its summary."""
     left_out, notes = list(found.left_out), list(found.notes)
     entries, partial = [], []
-    lesions: list[Row] = []
+    lesions: list[Cells] = []
     for entry in tqdm(_label_breasts(found.entries, notes), "Checking", disable=None, delay=2):
         try:
             header = entry.header or read_header(entry.path)
         except UnusableImage as error:
             left_out.append((entry.path, error.reason))
             continue
-        rows = [_lesion_row(entry.path, finding, header) for finding in entry.findings]
+        rows = [_lesion_row(entry.path, annotation, header) for annotation in entry.annotations]
         if None in rows:
             partial.append(entry.path.name)
             entry = replace(entry, annotated="no")
@@ -51,23 +53,32 @@ def write_import(found: Import, source: Path, output_dir: Path) -> str:
         raise UserError(f"No image under {source} can be used: {why}.")
 
     manifest = pd.DataFrame(map(_manifest_row, entries), dtype=object).fillna("")
+    columns = ["image", "kind", *BOX, "outline", "mask"]
+    columns += ["one_lesion"] * any("one_lesion" in row for row in lesions)
     tables = {
-        "lesions.csv": pd.DataFrame(lesions, columns=["image", "kind", *BOX, "outline", "mask"]),
+        **({"cancers.csv": pd.DataFrame(found.cancers)} if found.cancers else {}),
+        "lesions.csv": pd.DataFrame(lesions, columns=columns),
         "skipped.csv": pd.DataFrame(
-            sorted((str(path), reason) for path, reason in left_out), columns=["image", "reason"]
+            sorted((path_cell(path), reason) for path, reason in left_out),
+            columns=["image", "reason"],
         ),
         "manifest.csv": manifest,  # last, so that a folder with a manifest is complete
     }
-    _write(output_dir, tables, found.label_rule)
+    with claiming(output_dir, "import", FILES, again="refuse"):
+        write_json(output_dir / SETTINGS_FILE, found.label_rule.model_dump(mode="json"))
+        write_text(output_dir / TEXT_FILE, found.label_rule.describe() + "\n")
+        for name, table in tables.items():
+            write_table(table, output_dir / name)
     lines = [
         f"Imported {source} to {output_dir / 'manifest.csv'}",
         *_counts(manifest, len(lesions)),
         f"Left out, as listed in skipped.csv: {len(left_out):,}",
         *(f"  {line}" for line in _reasons(left_out)),
-        f"Label rule: {found.label_rule}",
+        *_account_for(found.cancers),
+        f"Label rule: {found.label_rule.describe()}",
         *(f"Note: {note}" for note in notes),
     ]
-    return "\n".join(lines)
+    return "\n".join(lines).encode(errors="backslashreplace").decode()  # names need not be UTF-8
 
 
 def some(names: Iterable[object]) -> str:
@@ -86,25 +97,27 @@ def _label_breasts(entries: list[Entry], notes: list[str]) -> list[Entry]:
     return [replace(entry, label=worst(labels[entry.breast])) for entry in entries]
 
 
-def _manifest_row(entry: Entry) -> Row:
-    own = {name: str(entry.path) if name == "image" else getattr(entry, name) for name in COLUMNS}
+def _manifest_row(entry: Entry) -> Cells:
+    own = {
+        name: path_cell(entry.path) if name == "image" else getattr(entry, name) for name in COLUMNS
+    }
     return own | dict(entry.columns)
 
 
-def _lesion_row(path: Path, finding: Finding, header: Header) -> Row | None:
+def _lesion_row(path: Path, annotation: Annotation, header: Header) -> Cells | None:
     """The lesion, cut to its image; None if a manifest's reader would refuse it."""
-    row = {"image": str(path), "kind": finding.kind}
-    if finding.mask:
-        return row | {"mask": str(finding.mask)}
+    row = {"image": path_cell(path), "kind": annotation.kind}
+    if annotation.mask:
+        return row | {"mask": path_cell(annotation.mask), "one_lesion": "yes"}
     shape = header.rows, header.columns
-    points = np.round(finding.corners or finding.outline, 2).astype(float)
+    points = np.round(annotation.corners or annotation.outline, 2).astype(float)
     if not len(points) or not np.isfinite(points).all():
         return None
     try:
-        if finding.corners:
-            box = from_box(finding.kind, np.sort(points, axis=0), shape).box
+        if annotation.corners:
+            box = from_box(annotation.kind, np.sort(points, axis=0), shape).box
             return row | dict(zip(BOX, map(_number, box), strict=True))
-        outline = from_outline(finding.kind, points, shape).outlines[0]
+        outline = from_outline(annotation.kind, points, shape).outlines[0]
     except UserError:
         return None
     return row | {"outline": " ".join(map(_number, outline.ravel().tolist()))}
@@ -112,23 +125,6 @@ def _lesion_row(path: Path, finding: Finding, header: Header) -> Row | None:
 
 def _number(value: float) -> str:
     return f"{value:.2f}".rstrip("0").rstrip(".")
-
-
-def _write(output_dir: Path, tables: dict[str, pd.DataFrame], label_rule: str) -> None:
-    existed = output_dir.exists()
-    try:
-        write_text(output_dir / "label_rule.txt", label_rule + "\n")
-        for name, table in tables.items():
-            write_table(table, output_dir / name)
-    except BaseException as error:
-        with suppress(OSError):
-            for name in ("label_rule.txt", *tables):
-                (output_dir / name).unlink(missing_ok=True)
-            if not existed:
-                output_dir.rmdir()
-        if isinstance(error, OSError):
-            raise UserError(f"{output_dir} cannot be written: {error.strerror}.") from error
-        raise
 
 
 def _counts(manifest: pd.DataFrame, lesions: int) -> list[str]:
@@ -145,6 +141,17 @@ def _counts(manifest: pd.DataFrame, lesions: int) -> list[str]:
         f"Lesions: {lesions:,}; images marked as annotated: "
         f"{(manifest['annotated'] == 'yes').sum():,}",
     ]
+
+
+def _account_for(cancers: list[CancerFate]) -> Iterator[str]:
+    for table in dict.fromkeys(cancer.table for cancer in cancers):
+        fates = defaultdict(list)
+        for cancer in cancers:
+            if cancer.table == table:
+                fates[cancer.fate].append(f"row {cancer.row}")
+        yield f"Cancers in {table}, as listed in cancers.csv: {sum(map(len, fates.values())):,}"
+        yield f"  {LABELLED}: {len(fates.pop(LABELLED, ())):,}"
+        yield from (f"  {fate}: {some(rows)}" for fate, rows in fates.items())
 
 
 def _tally(counts: Counter[str], names: tuple[str, ...], empty: str) -> str:

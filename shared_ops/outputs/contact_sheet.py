@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from shared_ops.cohort.records import Lesion
 from shared_ops.files import replacing
-from shared_ops.geometry.breast import BreastRegion
 from shared_ops.geometry.canvas import place_on_canvas
+from shared_ops.geometry.judgement import Judgement
 from shared_ops.geometry.placement import Shape
-from shared_ops.reading import Mammogram
 
 TILE_SIDE = 320  # the longer one, in pixels
 SHEET_WIDTH = 2000
@@ -24,12 +23,10 @@ GREEN, ORANGE, GREY = (80, 255, 80), (0, 165, 255), (220, 220, 220)  # blue, gre
 Picture = NDArray[np.uint8]  # rows x columns x (blue, green, red)
 
 
-def draw_canvas(
-    mammogram: Mammogram, breast: BreastRegion, lesions: Iterable[Lesion], canvas: Shape
-) -> Picture:
+def draw_canvas(judged: Judgement, lesions: Iterable[Lesion], canvas: Shape) -> Picture:
     """A small copy of the image's canvas, with the lesions' outlines in green."""
     rows, columns = (max(1, round(length * TILE_SIDE / max(canvas))) for length in canvas)
-    pixels, placement = place_on_canvas(mammogram, (rows, columns), breast=breast)
+    pixels, placement = place_on_canvas(judged, (rows, columns))
     picture = np.dstack([(pixels >> 8).astype(np.uint8)] * 3)
     outlines = [
         np.floor(placement.to_canvas(outline)).astype(np.int32)

@@ -63,3 +63,37 @@ def test_an_image_with_a_bad_row_never_passes_for_lesion_free(data):
     assert [image.annotated for image in survey_cohort(folder)[0].images] == ["no", "yes"]
     (folder / "lesions.csv").write_text("nonsense")
     assert [image.annotated for image in survey_cohort(folder)[0].images] == ["no", "no"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "one_lesion", "gap", "expected"),
+    [
+        ("mass", "", 30, [(10, 20, 20, 30), (50, 20, 60, 30)]),
+        ("mass", "", 3, [(10, 20, 20, 30), (23, 20, 33, 30)]),
+        ("mass", "", 1, [(10, 20, 31, 30)]),
+        ("Calcifications", "", 3, [(10, 20, 33, 30)]),
+        ("mass", "yes", 30, [(10, 20, 60, 30)]),
+    ],
+)
+def test_the_parts_of_a_mask_are_one_lesion_only_if_close(data, kind, one_lesion, gap, expected):
+    folder = data(lesions=f"image,kind,mask,one_lesion\na.png,{kind},m.png,{one_lesion}\n")
+    mask = np.zeros((100, 80), np.uint8)
+    mask[20:30, 10:20] = mask[20:30, 20 + gap : 30 + gap] = 255
+    cv2.imwrite(str(folder / "m.png"), mask)
+    assert boxes(folder)[0] == expected
+
+
+def test_a_stray_pixel_in_a_mask_is_no_lesion(data):
+    folder = data(lesions="image,mask\na.png,m.png\n")
+    mask = np.zeros((100, 80), np.uint8)
+    mask[20:50, 10:30] = mask[90, 70] = 255
+    cv2.imwrite(str(folder / "m.png"), mask)
+    assert boxes(folder)[0] == [(10, 20, 30, 50)]
+
+
+@pytest.mark.parametrize(("column", "cell"), [("flagged", "False"), ("Score", "0.12")])
+def test_a_detectors_marks_do_not_pass_for_lesions(data, column, cell):
+    table = "image,x_min,y_min,x_max,y_max,{}\na.png,1,1,9,9,{}\n"
+    with pytest.raises(UserError, match="a model's marks"):
+        boxes(data(lesions=table.format(column, cell)))
+    assert boxes(data(lesions=table.format("score", "4")))[0] == [(1, 1, 9, 9)]

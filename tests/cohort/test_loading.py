@@ -95,3 +95,11 @@ def test_cbis_ddsm_has_its_published_counts(shared):
     breasts, _ = pair_views([image for image in images if image.split == "test"], strict=True)
     assert (len(images), sum(len(image.lesions) for image in images)) == (1592, 1696)
     assert sum(len(breast.views) == 2 for breast in breasts) == 151
+
+
+@pytest.mark.parametrize("stem", ["manifest", "lesions"])
+def test_a_table_saved_again_beside_the_first_is_refused(data, stem):
+    folder = data(lesions="image\n")
+    (folder / f"{stem}.xlsx").touch()
+    with pytest.raises(UserError, match=f"holds {stem}.csv and {stem}.xlsx"):
+        load_cohort(folder, strict=True)

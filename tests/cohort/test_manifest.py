@@ -1,6 +1,6 @@
 import pytest
 
-from shared_ops.cohort.loading import load_cohort
+from shared_ops.cohort.loading import load_cohort, survey_cohort
 from shared_ops.errors import UserError
 
 
@@ -32,7 +32,7 @@ def test_a_windows_path_is_found_and_keeps_its_spelling(data, dicom):
     (image,) = cohort.images
     assert image.path.samefile(path)
     assert (image.image, image.columns) == ("images\\ONE.dcm", {"Site": "Oslo"})
-    assert cohort.paths == {image.image: image.path}
+    assert cohort.paths[image.image] == image.path
 
 
 @pytest.mark.parametrize("cell", ["gone.png", "x" * 5000, "a.png/b", "."])
@@ -45,3 +45,33 @@ def test_the_label_rule_is_read_from_beside_the_manifest(data):
     folder = data()
     (folder / "label_rule.txt").write_text("Biopsy within a year.\n")
     assert load_cohort(folder, strict=True).label_rule == "Biopsy within a year."
+    assert load_cohort(folder, strict=True).label_settings is None
+
+
+def test_the_settings_of_a_label_rule_can_hold_no_text(data):
+    settings = data() / "label_rule.json"
+    settings.write_text('{"importer": "mias"}')
+    assert "Info.txt" in load_cohort(settings.parent, strict=True).label_settings.describe()
+    for text in ('{"importer": "mrn9912"}', '{"importer": "mias", "note": "mrn9912"}'):
+        settings.write_text(text)
+        with pytest.raises(UserError, match="json is not as"):
+            load_cohort(settings.parent, strict=True)
+
+
+def test_two_columns_that_disagree_on_the_side_are_refused(data):
+    folder = data("image,side,Laterality\na.png,L,Left\nb.png,L,R\n")
+    assert survey_cohort(folder)[1] == [
+        "manifest.csv, row 3 (b.png): side is L but Laterality is R; keep one column"
+    ]
+
+
+def test_files_that_the_manifest_omits_are_listed(data, dicom):
+    folder = data(lesions="image,mask\na.png,masks/../mask.png\n")
+    dicom("new/IM1")
+    (folder / "masks").mkdir()
+    (folder / "mask.png").write_bytes((folder / "a.png").read_bytes())
+    (folder / ".DS_Store").touch()
+    cohort, _ = survey_cohort(folder)
+    assert dict(cohort.skipped) == dict.fromkeys(["c.png", "new/IM1"], "not listed in manifest.csv")
+    assert cohort.paths["new/IM1"] == folder / "new/IM1"
+    assert not survey_cohort(folder / "manifest.csv")[0].skipped

@@ -13,6 +13,8 @@ from shared_ops.errors import UserError
         ("", "", 0, False),
         ("", "", 1, True),
         ("yes", "benign", 0, True),
+        ("yes", "dcis", 0, False),
+        ("yes", "dcis", 1, True),
         ("no", "normal", 0, False),
         ("no", "malignant", 1, False),
     ],
@@ -23,6 +25,14 @@ def test_the_detector_takes_only_images_whose_lesions_are_known(
     listed = (Lesion("mass", (0, 0, 1, 1), ()),) * lesions
     used, skipped = annotated_images([image("a", annotated=annotated, label=label, lesions=listed)])
     assert (len(used), len(skipped)) == (is_used, not is_used)
+
+
+def test_a_view_is_not_lesion_free_if_its_breasts_other_view_has_the_cancer(image):
+    views = [
+        image(name, patient_id="p", side=side, label=label, annotated="yes")
+        for name, side, label in [("a", "L", "invasive"), ("b", "L", ""), ("c", "R", "")]
+    ]
+    assert [one.image for one in annotated_images(views)[0]] == ["c"]
 
 
 def test_labels_fall_in_their_classes():

@@ -28,6 +28,8 @@ def read(tmp_path):
         "sep=;\nimage;patient_id\na.png;007\nb.png;NA\n",
         'IMAGE , Patient ID\n a.png , "007"\nb.png,\u00a0NA\u200b\n',
         "Export, 3 May, by Ann\n\nimage;PatientID\na.png;007\n;\n\nb.png;NA\n;\n",
+        "Exported on,2024-05-03\nRows,2\nimage,patient_id\na.png,007\nb.png,NA\n",
+        "image,patient_id\na.png,007\nImage,Patient ID,\nb.png,NA\n",
         "Image,\nimage,patient_id\na.png,007\nb.png,NA\n",
         ",image,patient_id,\n0,a.png,007,\n1,b.png,NA,,\n",
         "image,patient_id\na.png,007\nimage,patient_id\nb.png,NA\n",
@@ -44,6 +46,12 @@ def test_rows_are_numbered_as_a_spreadsheet_shows_them(read):
 def test_commas_in_the_cells_of_a_semicolon_table_stay_there(read):
     assert read("image;Size, mm\na,b,c.png;1,5\n").to_dict("records") == [
         {"image": "a,b,c.png", "Size, mm": "1,5"}
+    ]
+
+
+def test_a_column_without_a_heading_is_read(read):
+    assert read("image,\na.png,dcis\n").to_dict("records") == [
+        {"image": "a.png", "column 2": "dcis"}
     ]
 
 
@@ -76,6 +84,11 @@ def test_an_alias_yields_to_the_column_itself(read):
         ("image,side,Side\na.png,L,R\n", "two columns"),
         ("image,side\na,b.png,L\n", "row 2: more cells"),
         ('image,side\n"a.png,L\nb.png,R\n', "row 2: a quote"),
+        ("a.png,007\nimage,patient_id\nb.png,NA\n", "row 1: data above"),
+        ("7/a.png,L\n7/b.png,R\nimage,side\n", "row 1: data above"),
+        ("1.png\nimage\nz.png\n2.png\n", "row 1: data above"),
+        ("image,side\na.png,L\nside,image\nR,b.png\n", "rows 1 and 3 both hold column names"),
+        ("image,side\na.png,L\n\nimage,side,label\nb.png,R,dcis\n", "rows 1 and 4 both"),
         ("image\nZürich.png\n".encode("cp1252"), "CSV UTF-8"),
         ("image\na.png\n".encode("utf-16-le"), "CSV UTF-8"),
     ],

@@ -3,7 +3,7 @@ from datetime import datetime
 import openpyxl
 import pytest
 
-from shared_ops.cohort.tables import read_table
+from shared_ops.cohort.tables import read_rows, read_table
 from shared_ops.errors import UserError
 
 
@@ -27,18 +27,30 @@ def test_cells_read_as_the_spreadsheet_shows_them(tmp_path):
     }
 
 
-def test_the_first_of_two_like_sheets_is_read_with_a_warning(tmp_path, caplog):
+@pytest.mark.parametrize(
+    ("rows", "state"),
+    [
+        ([["image", "label"], ["b.png", "dcis"]], "visible"),
+        ([["image", "label"], ["b.png", "dcis"]], "hidden"),
+        ([["c.png", "dcis"]], "visible"),
+        ([["Bild", "Befund", "Seite"], ["x", "Ca", "links"]], "visible"),
+    ],
+)
+def test_data_on_a_second_sheet_is_refused(tmp_path, rows, state):
     book, path = openpyxl.Workbook(), tmp_path / "table.xlsx"
-    for sheet, name in ((book.active, "a.png"), (book.create_sheet("More"), "b.png")):
-        sheet.append(["image"])
-        sheet.append([name])
+    for row in (["image", "label"], ["a.png", "benign"]):
+        book.active.append(row)
+    more = book.create_sheet("More")
+    more.sheet_state = state
+    for row in rows:
+        more.append(row)
     book.save(path)
 
-    assert list(read_table(path, ["image"])["image"]) == ["a.png"]
-    assert "More" in caplog.text
-    assert list(read_table(path, ["image"], sheet="more")["image"]) == ["b.png"]
+    with pytest.raises(UserError, match="sheet 'More' holds data too"):
+        read_table(path, ["image", "label"])
+    assert read_rows(path, sheet="more") == rows
     with pytest.raises(UserError, match="Sheet, More"):
-        read_table(path, sheet="Other")
+        read_rows(path, sheet="Other")
 
 
 def test_a_damaged_workbook_is_a_users_error(tmp_path):

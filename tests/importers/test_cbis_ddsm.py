@@ -1,5 +1,6 @@
 import shutil
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -63,9 +64,10 @@ def tables(source):
 
 
 def test_a_view_in_both_tables_is_one_image_with_all_its_lesions(tables, source, dicom, imported):
+    dicom = partial(dicom, view="MLO", like="cbis-ddsm")
     series = "07-20-2016-DDSM-NA-74994/1.000000-images-24515"
     for case in ("mass_P_1", "calc_P_1", "mass_P_2", "calc_P_3"):
-        dicom(source / case / series / "1-1.dcm", case, "", "")
+        dicom(source / case / series / "1-1.dcm", case)
     # The crop has the film's aspect, and comes before the mask or after it.
     dicom(source / "mass_P_1_1" / series / "1-1.dcm", shape=(28, 21))
     dicom(source / "mass_P_1_1" / series / "1-2.dcm", box=(3, 5, 10, 15))

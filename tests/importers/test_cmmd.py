@@ -33,7 +33,7 @@ def test_the_real_tables_give_the_published_counts(shared, source, dicom, import
         folder = source / "manifest-1616439774456" / place.replace("\\", "/")
         views = [(s, v) for s in ("LR" if count == 4 else listed[patient]) for v in ("CC", "MLO")]
         for number, (side, view) in enumerate(views, start=1):
-            dicom(folder / f"1-{number}.dcm", side=side, view=view, coded=True)
+            dicom(folder / f"1-{number}.dcm", patient, side, view, like="cmmd")
 
     result = imported("cmmd")
 
@@ -54,8 +54,8 @@ def test_the_real_lesion_file_becomes_its_outline(shared, source, dicom, importe
     shutil.copy(tables / "cmmd" / WORKBOOK, source)
     excerpt = pd.read_csv(tables / "tompei-cmmd/workbook-excerpt.csv")
     save_review(source, excerpt.astype(object).where(excerpt.notna(), None).to_numpy())
-    dicom(source / "CMMD/D1-0001/mlo.dcm", side="R", view="MLO", shape=(2294, 1914))
-    dicom(source / "CMMD/D2-0013/other.dcm", side="R", view="MLO")
+    dicom(source / "CMMD/D1-0001/mlo.dcm", "D1-0001", "R", "MLO", like="cmmd", shape=(2294, 1914))
+    dicom(source / "CMMD/D2-0013/other.dcm", "D2-0013", "R", "MLO", like="cmmd")
 
     result = imported("cmmd")
 
@@ -85,7 +85,7 @@ def reviewed(source, dicom, imported):
         for side, name in zip("LR", both, strict=True):
             review.append([patient, side, None, name, "CV port" if name == "Exclusion" else None])
             for view in ("CC", "MLO"):
-                dicom(source / patient / f"{side}-{view}.dcm", side=side, view=view)
+                dicom(source / patient / f"{side}-{view}.dcm", patient, side, view, like="cmmd")
     save_review(source, review)
     points = [{"x": x, "y": y} for x, y in [(2, 3), (12, 3), (12, 20)]]
     outline = json.dumps([{"cgPoints": points, "label": "mass"}])

@@ -1,11 +1,15 @@
+import os
 import shutil
+import sys
 
 import numpy as np
+import pytest
 from PIL import Image
 
 
 def test_every_file_of_an_export_is_used_or_listed_with_its_reason(source, dicom, imported):
     machine = {"Manufacturer": "=Acme", "ManufacturerModelName": "M1", "SoftwareVersions": "1.10"}
+    machine |= {"PatientAge": "056Y", "StudyDescription": "Screening", "AccessionNumber": "A1"}
     good = dicom(source / "PAT1/ST1/IM0", "007", **machine)
     dicom(source / "PAT1/ST1/IM1", "007", view="MLO")
     dicom(source / "PAT1/ST1/RAW", "007", PresentationIntentType="FOR PROCESSING")
@@ -36,5 +40,16 @@ def test_every_file_of_an_export_is_used_or_listed_with_its_reason(source, dicom
         "vendor": "=Acme",
         "model": "M1",
         "software": "1.10",
+        "age": "56",
+        "study_description": "Screening",
+        "accession": "A1",
     }
     assert "Images: 3, in 2 studies of 1 patients" in result.summary
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems do not allow such names")
+def test_the_manifest_finds_files_whose_names_a_table_cannot_hold(source, dicom, imported):
+    names = ["IM1", "IM1 ", os.fsdecode(b"M\xfcller/IM1"), "a /b\\c\t", "two\nlines", "\\u0041"]
+    paths = [dicom(source / name, f"woman{at}") for at, name in enumerate(names)]
+    found = {image.patient_id: image.path for image in imported("dicom").images}
+    assert found == {f"woman{at}": path for at, path in enumerate(paths)}

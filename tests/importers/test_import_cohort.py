@@ -3,21 +3,27 @@ import sys
 
 import pytest
 
+from shared_ops.cohort.tables import write_table
 from shared_ops.errors import UserError
-from shared_ops.importers import KINDS, import_cohort, writer
+from shared_ops.importers import KINDS, describe_options, import_cohort, writer
 
 
 @pytest.mark.parametrize(
     ("kind", "options", "message"),
     [
         ("cbis", {}, "Did you mean 'cbis-ddsm'"),
-        ("dicom", {"outcome": "x.csv"}, "Did you mean '--outcomes'"),
-        ("mias", {"labels": "x.csv"}, "It takes none"),
-        ("dicom", {"labels": "absent.csv"}, "--labels absent.csv: Path does not point to a file"),
-        ("dicom", {"window_days": "a year"}, "--window_days a year: .*integer"),
+        ("dicom", {"outcome": "x.csv"}, "Did you mean 'outcomes'"),
+        ("mias", {"labels": "x.csv"}, "options are: none"),
+        (
+            "dicom",
+            {"labels": "absent.csv"},
+            "labels cannot be .*absent.csv.*does not point to a file",
+        ),
+        ("dicom", {"window_days": "a year"}, "window_days cannot be .a year.*integer"),
         ("dicom", {"window_days": "90"}, "no effect without --outcomes"),
-        ("dicom", {"complete_until": "1/2/2020"}, "--complete_until 1/2/2020: .*YYYY-MM-DD"),
-        ("vindr", {"birads_as_label": "maybe"}, "--birads_as_label maybe: .*boolean"),
+        ("dicom", {"complete_until": "1/2/2020"}, "complete_until.*YYYY-MM-DD"),
+        ("dicom", {"complete_until": "2999-01-01"}, "in the future"),
+        ("vindr", {"birads_as_label": "maybe"}, "birads_as_label cannot be .maybe.*boolean"),
     ],
 )
 def test_a_mistaken_kind_or_option_is_named(imported, kind, options, message):
@@ -42,17 +48,26 @@ def test_a_used_output_folder_is_left_alone(source, dicom, tmp_path):
     assert (tmp_path / "data/manifest.csv").read_text() == "mine"
 
 
-def test_a_full_disk_leaves_nothing_behind(source, dicom, tmp_path, monkeypatch):
-    def write_table(table, path):
+def test_an_import_that_met_a_full_disk_can_be_run_again(source, dicom, tmp_path, monkeypatch):
+    def fill_up(table, path):
         if path.name == "manifest.csv":
             raise OSError(28, "No space left on device")
-        path.write_text("written")
+        write_table(table, path)
 
     dicom(source / "a")
-    monkeypatch.setattr(writer, "write_table", write_table)
-    with pytest.raises(UserError, match="No space left"):
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space left"):
+        patch.setattr(writer, "write_table", fill_up)
         import_cohort("dicom", source, tmp_path / "data")
-    assert not (tmp_path / "data").exists()
+    assert not (tmp_path / "data/manifest.csv").exists()
+    assert "Images: 1," in import_cohort("dicom", source, tmp_path / "data")
+    with pytest.raises(UserError, match="not empty"):
+        import_cohort("dicom", source, tmp_path / "data")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_help_explains_every_option(kind):
+    assert "None" not in describe_options(kind)
+    assert ("--window_days" in describe_options(kind)) == (kind == "dicom")
 
 
 def test_only_the_importer_asked_for_is_loaded(source, dicom, tmp_path):

@@ -14,7 +14,7 @@ removed;removed;L;FB;200902;104;3;3
 def release(source, dicom):
     (source / "INbreast.csv").write_text(TABLE)
     for name in ("101_ab12_MG_R_CC", "102_ab12_MG_R_ML", "103_ab12_MG_R_CC", "104_cd34_MG_L_FB"):
-        dicom(source / f"AllDICOMs/{name}_ANON.dcm", "", "", "")
+        dicom(source / f"AllDICOMs/{name}_ANON.dcm", name[4:8], like="inbreast")
     regions = [
         {"Name": "Mass", "Point_px": ["(2.5, 3.0)", "(12.0, 3.0)", "(12.0, 35.0)"]},
         {"Name": "Calcification", "Point_px": ["(20.3, 7.8)"]},

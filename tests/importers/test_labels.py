@@ -9,7 +9,8 @@ def labelled(source, dicom, imported, tmp_path):
     for patient, date in [("007", "2019-02-01"), ("007", "2021-02-01"), ("NA", "2020-05-06")]:
         for side in "LR":
             for view in ("CC", "MLO"):
-                dicom(source / f"{patient}-{date[:4]}-{side}-{view}", patient, side, view, date)
+                path = source / f"{patient}-{date[:4]}-{side}-{view}"
+                dicom(path, patient, side, view, date, AccessionNumber=f"A{date[:4]}")
 
     def run(text, **options):
         (tmp_path / "labels.csv").write_text(text, encoding="utf-8")
@@ -53,7 +54,7 @@ def test_other_columns_follow_the_breast_and_a_split_the_patient(labelled):
     )
     assert {image.split for image in result.images if image.patient_id == "007"} == {"test"}
     image = result.image("007-2021-R-MLO")
-    assert (image.view, image.columns["density"], image.columns["vendor"]) == ("MLO", "C", "")
+    assert (image.view, image.columns["density"], image.columns["vendor"]) == ("MLO", "C", "x")
     assert image.annotated == "no"
     assert result.image("007-2021-L-MLO").columns["density"] == ""
 
@@ -65,7 +66,8 @@ def test_other_columns_follow_the_breast_and_a_split_the_patient(labelled):
         ("7,2021-02-01,L,benign", "row 2: no image has the patient_id '7', but some have '007'"),
         ("1.23E+11,,L,benign", "row 2: a spreadsheet has rounded"),
         ("NA,,L,benign\nNA,,both,dcis", "row 3: the label is 'dcis', but row 2 has 'benign'"),
-        ("NA,,L,malignent\nNA,,,benign", "(?s)row 2: label 'malignent'.*row 3: the side is empty"),
+        ("NA,,L,malignent", "row 2: 'malignent' has no known meaning"),
+        ("NA,,,benign", "row 2: the side is empty"),
         ("007,01/02/2021,L,benign", "row 2: day and month cannot be told apart.*--date_order"),
         ("007,2021-02-20,L,benign", "give it as --outcomes"),
         ("X9,,L,benign", "none of its patients"),
@@ -76,3 +78,24 @@ def test_other_columns_follow_the_breast_and_a_split_the_patient(labelled):
 def test_a_row_that_could_mislabel_is_refused(labelled, rows, message):
     with pytest.raises(UserError, match=message):
         labelled(f"patient_id,date,side,label\n{rows}\n")
+
+
+def test_an_accession_number_alone_finds_the_study(labelled):
+    result = labelled("Accession No,Side,Result\nA2021,R,dcis\nA1999,L,invasive\n")
+    assert labels_of(result) == {"007-2021-R-CC": "dcis", "007-2021-R-MLO": "dcis"}
+    assert "its patient has no image: 1 (row 3)" in result.summary
+
+
+def test_an_accession_number_of_another_woman_is_refused(labelled):
+    with pytest.raises(UserError, match="row 2: the study that it names is of patient '007'"):
+        labelled("patient_id,accession,side,label\nNA,A2021,R,dcis\n")
+
+
+def test_without_sides_only_what_is_sure_is_labelled(labelled, source, dicom):
+    dicom(source / "one-breast", "009", "R")
+    result = labelled(
+        "patient_id,date,label\n007,2019-02-01,normal\n007,2021-02-01,dcis\n009,,invasive\n"
+    )
+    normals = {f"007-2019-{side}-{view}": "normal" for side in "LR" for view in ("CC", "MLO")}
+    assert labels_of(result) == normals | {"one-breast": "invasive"}
+    assert "its side is unknown, so neither breast is labelled: 1 (row 3)" in result.summary

@@ -1,12 +1,16 @@
 import datetime
+from collections import Counter
+from itertools import product
 
 import openpyxl
 import pytest
 
+from shared_ops.cohort.records import CANCERS
 from shared_ops.errors import UserError
 
 AFTER, LATER, SHORT = "after the patient's cancer", "after the window", "days of follow-up"
 
+PLAIN = "patient_id,side,date,outcome\n00712,L,2018-04-05,invasive\n"
 OUTCOMES = [
     ("bea", "L", "2018-03-20", "dcis"),  # the core biopsy
     ("bea", "L", "2018-04-25", "invasive"),  # and the surgery
@@ -35,7 +39,7 @@ ON_PAPER = {
     ("dot", 2018): (LATER, SHORT),
     ("eve", 2018): ("normal", "normal"),
     ("fay", 2016): ("invasive", LATER),
-    ("gil", 2016): (SHORT, "malignant"),
+    ("gil", 2016): ("normal", "malignant"),  # the work-up cleared the other breast
 }
 
 
@@ -63,7 +67,7 @@ def judged(source, dicom, imported, tmp_path):
 
 def test_screening_rounds_get_the_labels_worked_on_paper(judged):
     assert judged() == ON_PAPER
-    for count in ("5 x negative", "3 x cancer in this breast", "2 x taken after", "1 (row 12)"):
+    for count in ("4 x negative", "3 x cancer in this breast", "2 x taken after", "1 (row 12)"):
         assert count in judged.summary
 
 
@@ -73,8 +77,8 @@ def test_the_order_of_the_rows_does_not_matter(judged):
 
 def test_both_periods_are_settings(judged):
     fates = judged(window_days="600", follow_up_days="731")
-    assert fates["cat", 2016] == (SHORT, "malignant")
-    assert fates["dot", 2018] == ("dcis", SHORT)
+    assert fates["cat", 2016] == ("normal", "malignant")
+    assert fates["dot", 2018] == ("dcis", "normal")
     assert fates["ann", 2016] == (SHORT, SHORT)
     with pytest.raises(UserError, match="must be at least --window_days"):
         judged(window_days="800")
@@ -99,7 +103,7 @@ def test_dates_that_read_both_ways_need_their_order(judged):
     rows = [("fay", "L", "01/03/2016", "invasive")]
     with pytest.raises(UserError, match="day and month cannot be told apart"):
         judged(rows)
-    assert judged(rows, date_order="dmy")["fay", 2016] == ("invasive", SHORT)
+    assert judged(rows, date_order="dmy")["fay", 2016] == ("invasive", "normal")
     assert judged(rows, date_order="mdy")["fay", 2016] == (AFTER, AFTER)
 
 
@@ -111,6 +115,105 @@ def test_no_cancer_is_dropped_for_a_gap_in_its_row(judged):
         judged([*OUTCOMES, ("BEA", "R", "2018-03-20", "dcis")])
 
 
-def test_cancers_that_label_no_study_are_counted(judged):
+def test_the_summary_accounts_for_every_cancer(judged):
     judged()
-    assert "window before them: 3 (row 4, row 7, row 10)" in judged.summary
+    lines = judged.summary[judged.summary.index("Cancers in") :].splitlines()[:4]
+    assert lines[:2] == [
+        "Cancers in outcomes.csv, as listed in cancers.csv: 8",
+        "  labels a study: 4",
+    ]
+    assert lines[2].endswith("shifted?): 3 (row 4, row 7, row 10)")
+    assert lines[3] == "  its patient has no image: 1 (row 12)"
+
+
+def test_a_date_in_the_future_never_lengthens_the_follow_up(judged):
+    with pytest.raises(UserError, match="row 13: the date '2091-03-20' is in the future"):
+        judged([*OUTCOMES, ("ann", "L", "2091-03-20", "normal")])
+
+
+def test_a_study_in_the_future_is_no_follow_up(hospital, source, dicom):
+    dicom(source / "slip", "00714", date="2091-03-01")
+    result = hospital(PLAIN)
+    assert "future" in result.skipped["slip"]
+    assert SHORT in result.skipped["00714-2020-03-01-L"]
+
+
+def cancers(result):
+    return {image.path.name: image.label for image in result.images if image.label in CANCERS}
+
+
+def test_only_the_first_study_of_an_episode_is_labelled(hospital, source, dicom):
+    dicom(source / "recall", "00713", "R", date="2016-03-15")
+    later = {"StudyInstanceUID": "2.25.7", "AcquisitionTime": "235900"}
+    dicom(source / "0-same-day", "00712", "L", date="2018-03-01", **later)
+    result = hospital(PLAIN + "00713,R,2016-03-20,benign\n")
+    assert cancers(result) == {"00712-2018-03-01-L": "invasive"}
+    assert {name for name, why in result.skipped.items() if "episode" in why} == {
+        *("00712-2018-03-20-L", "00712-2018-04-05-L", "0-same-day", "recall")
+    }
+    assert len(cancers(hospital(PLAIN, episode_days=0))) == 4
+
+
+def test_a_cancer_takes_the_first_study_inside_its_window(hospital):
+    result = hospital(PLAIN, window_days=20, follow_up_days=20)
+    assert cancers(result) == {"00712-2018-03-20-L": "invasive"}
+
+
+def test_an_accession_number_gives_the_patient_and_the_date(hospital):
+    result = hospital("accession,side,outcome\n00712/2018-03-20,L,invasive\n")
+    assert cancers(result) == {"00712-2018-03-01-L": "invasive"}
+    with pytest.raises(UserError, match="row 3: no image has the accession number"):
+        hospital("accession,side,outcome\n00713/2016-03-01,L,benign\nS18-1,L,invasive\n")
+
+
+def test_a_laboratorys_own_accession_numbers_do_no_harm(hospital):
+    result = hospital("MRN,Accession,side,date,outcome\n00712,S18-1,L,2018-04-05,invasive\n")
+    assert cancers(result) == {"00712-2018-03-01-L": "invasive"}
+
+
+def test_a_cancer_without_a_side_leaves_neither_breast_normal(hospital):
+    result = hospital("patient_id,date,outcome\n00712,2018-04-05,invasive\n")
+    own = {image.path.name for image in result.images if image.patient_id == "00712"}
+    assert own == {"00712-2016-03-01-L", "00712-2016-03-01-R"}
+    assert "side is unknown" in result.skipped["00712-2018-03-01-R"]
+    assert result.image("00713-2018-03-01-L").label == "normal"
+
+
+def test_labels_stand_in_for_follow_up_and_no_table_hides_the_others_cancer(hospital, tmp_path):
+    labels = tmp_path / "labels.csv"
+    labels.write_text(
+        "patient_id,date,side,label,density\n00712,2018-03-01,both,normal,C\n"
+        "00713,2020-03-01,both,normal,A\n00714,2018-03-01,R,dcis,B\n"
+    )
+    result = hospital(PLAIN, labels=str(labels))
+    assert cancers(result) == {"00712-2018-03-01-L": "invasive", "00714-2018-03-01-R": "dcis"}
+    assert result.image("00712-2018-03-01-L").columns["density"] == "C"
+    assert result.image("00713-2020-03-01-L").label == "normal"
+    assert AFTER in result.skipped["00714-2020-03-01-L"]
+    assert "that outcomes.csv lacks, and which count: 1 (row 4)" in result.summary
+
+
+@pytest.mark.parametrize(
+    ("early_cancers", "years", "expected"),
+    [
+        # Cancers in both rounds: the last has no confirmed negatives, and goes.
+        (10, "auto", {("2018", "invasive"): 10, ("2018", "normal"): 50}),
+        # Cancers in the last round alone: their other breasts are the only fair controls.
+        (0, "auto", {("2020", "invasive"): 10, ("2020", "normal"): 10}),
+        (0, "all", {("2018", "normal"): 40, ("2020", "invasive"): 10, ("2020", "normal"): 10}),
+    ],
+)
+def test_the_year_does_not_give_the_label_away(
+    source, dicom, imported, tmp_path, early_cancers, years, expected
+):
+    diagnosed = [2018] * early_cancers + [2020] * 10 + [None] * 10
+    rows = ["patient_id,side,date,outcome"]
+    for number, year in enumerate(diagnosed):
+        rows += [f"w{number},L,{year}-04-01,invasive"] * bool(year)
+        for screen, side in product((2018, 2020), "LR"):
+            dicom(source / f"{number}-{screen}{side}", f"w{number}", side, date=f"{screen}-03-01")
+    (tmp_path / "outcomes.csv").write_text("\n".join(rows))
+    result = imported("dicom", outcomes=str(tmp_path / "outcomes.csv"), years=years)
+    assert Counter((one.columns["date"][:4], one.label) for one in result.images) == expected
+    assert ("--years all" in result.summary) == (years == "auto")
+    assert "labels a study: 10" in result.summary

@@ -12,7 +12,12 @@ density,machine_id,difficult_negative_case
 def test_flags_become_labels_and_no_image_is_annotated(source, dicom, imported):
     (source / "train.csv").write_text(TABLE)
     for name in ("10/1", "10/2", "10/3", "11/1", "11/4"):
-        dicom(source / f"train_images/{name}.dcm", "", "", "")
+        dicom(
+            source / f"train_images/{name}.dcm",
+            name[:2],
+            "R" if name[-1] > "2" else "L",
+            like="rsna",
+        )
     result = imported("rsna")
     assert list(result.manifest["label"]) == ["invasive", "invasive", "normal", "dcis", "benign"]
     assert list(result.manifest["site"]) == ["1", "1", "1", "2", "2"]

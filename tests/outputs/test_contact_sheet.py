@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from shared_ops.cohort.outlines import from_box
-from shared_ops.geometry.breast import find_breast
+from shared_ops.geometry.judgement import judge
 from shared_ops.outputs.contact_sheet import GREEN, captioned, draw_canvas, write_contact_sheet
 from shared_ops.reading import Header, Mammogram
 
@@ -14,7 +14,7 @@ def test_the_outline_is_drawn_round_the_lesions_own_pixels():
     pixels[120:150, 230:260] = 1
     lesion = from_box("mass", np.array([[220.0, 110], [270, 160]]), pixels.shape)
     mammogram = Mammogram(pixels, Header(*pixels.shape))
-    picture = draw_canvas(mammogram, find_breast(pixels), [lesion], (1024, 512))
+    picture = draw_canvas(judge(mammogram), [lesion], (1024, 512))
     outline, mass = np.argwhere((picture == GREEN).all(axis=2)), np.argwhere(picture[..., 0] > 180)
     assert outline.mean(axis=0) == pytest.approx(mass.mean(axis=0), abs=1)
     assert picture.shape == (320, 160, 3)

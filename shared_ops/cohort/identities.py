@@ -1,0 +1,114 @@
+"""A table's patients and studies, held against those that the DICOM headers name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+
+from shared_ops.cohort.records import CohortImage
+
+MOST_SHARING = 10  # a header's id that more patients share is an anonymiser's placeholder
+
+_PLACEHOLDER = re.compile(r"(anon|unknown|none|null|removed|patient|test|x)\D*|[0\W]*", re.I)
+
+Ids = dict[int, tuple[str, str]]  # row -> the manifest's id, the header's
+
+
+def is_rounded(cell: str) -> bool:
+    """Whether a spreadsheet has turned a long id into something like 1.23E+11."""
+    return bool(re.fullmatch(r"\d([.,]\d+)?E\+\d+", cell, re.I))
+
+
+def lost_zeros(cell: str, tag: str) -> bool:
+    """Whether `cell` is the id `tag` after a spreadsheet took it for a number."""
+    number = re.sub(r"[.,]0+$", "", cell)
+    is_number = tag.isdecimal() and number.isdecimal() and int(tag) > 0
+    return is_number and cell != tag and int(number) == int(tag)
+
+
+class Lookalikes:
+    """Finds the one among `ids` that another id may be a spelling of.
+
+    That is one which differs in leading zeros, case or punctuation, or in letters or numbers set
+    before or after it, as a laboratory's `H00712` or `00712-1` differs from `00712`.
+    """
+
+    def __init__(self, ids: Collection[str]) -> None:
+        self.ids = ids
+        self._bare = {_bare(one): one for one in ids}
+        self._numbers = {number: one for one in ids if (number := _number(one))}
+        self._parts = {part: one for one in ids for part in _parts(one)}
+
+    def of(self, name: str) -> str:
+        number = _number(name)
+        found = [self._bare.get(_bare(name)), self._numbers.get(number), self._parts.get(number)]
+        found += [self._numbers.get(part) or self._bare.get(part) for part in _parts(name)]
+        found += [self._bare.get(_bare(name[cut:])) for cut in (1, 2) if name[:cut].isalpha()]
+        return next(filter(None, found), "")
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[.,]00?$|[\W_]", "", name.casefold()).lstrip("0")
+
+
+def _number(name: str) -> str:
+    """All its digits as one number, if they are enough not to coincide by chance."""
+    digits = re.sub(r"\D", "", name)
+    return digits.lstrip("0") if len(digits) >= 3 or digits == name else ""
+
+
+def _parts(name: str) -> list[str]:
+    """Its runs of three or more digits."""
+    return [part for run in re.findall(r"\d{3,}", name) if (part := run.lstrip("0"))]
+
+
+def contradictions(images: Mapping[int, CohortImage]) -> dict[int, str]:
+    """Row -> how its ids contradict the headers.
+
+    Patients may be renamed, and several ids of the headers may be one patient, as where they name
+    cases. But one woman cannot become two, nor take the id that another's files carry.
+    """
+
+    def ids(own: str, tag: str) -> Ids:
+        pairs = {row: (getattr(one, own), getattr(one.header, tag)) for row, one in images.items()}
+        return {row: pair for row, pair in pairs.items() if all(pair)}
+
+    patients = ids("patient_id", "patient_id")
+    faults = {
+        **dict(_divided(ids("patient_id", "study_id"), "Study Instance UID")),
+        **dict(_divided(patients, "Patient ID")),
+        **dict(_taken(ids("study_id", "study_id"), "study_id", "Study Instance UID")),
+        **dict(_taken(patients, "patient_id", "Patient ID")),
+    }
+    return dict(sorted(faults.items()))
+
+
+def _divided(ids: Ids, tag_name: str) -> Iterator[tuple[int, str]]:
+    """The rows of a woman or a study that the manifest shares out among several patients."""
+    patients = defaultdict(set)
+    for patient, tag in ids.values():
+        patients[tag].add(patient)
+    for row, (_, tag) in ids.items():
+        sharing = patients[tag]
+        is_placeholder = len(patients) == 1 or _PLACEHOLDER.fullmatch(tag)
+        if 1 < len(sharing) <= MOST_SHARING and not is_placeholder:
+            names = " and ".join(map(repr, sorted(sharing)))
+            cause = f"files with the {tag_name} {tag!r} have the patient_id {names}"
+            yield row, f"{cause}; give one woman one id, and check that no column has shifted"
+
+
+def _taken(ids: Ids, column: str, tag_name: str) -> Iterator[tuple[int, str]]:
+    """The rows that give a file the id of other files, in a manifest that uses the headers' ids."""
+    pairs = {(_plain(cell), _plain(tag)) for cell, tag in ids.values()}
+    cells, tags = {cell for cell, _ in pairs}, {tag for _, tag in pairs}
+    if 2 * len(cells & tags) < len(cells):
+        return  # renamed, and what coincides is chance
+    for row, (spelt, tagged) in ids.items():
+        cell, tag = _plain(spelt), _plain(tagged)
+        is_merged = (cell, cell) in pairs and tag not in cells  # one woman under two numbers
+        if cell != tag and cell in tags and not is_merged:
+            cause = f"{column} {spelt!r} is the {tag_name} of other files, and this has {tagged!r}"
+            yield row, f"{cause}; check that no column has shifted, or rename with unused ids"
+
+
+def _plain(name: str) -> str:
+    return name.casefold().lstrip("0")
