@@ -14,13 +14,14 @@ from PIL import Image
 from shared_ops.cohort.records import CohortImage
 from shared_ops.cohort.tables import write_table
 from shared_ops.files import replacing
-from shared_ops.outputs.results import Results
+from shared_ops.outputs.results import HeatMap, Results
 from shared_ops.parallel import map_ahead
 
 logger = logging.getLogger(__name__)
 
 FOLDER = "heat_maps"
 WHITE = 255
+NIFTI_1_LONGEST = 32_767  # pixels along a side
 _ITK_FORMATS = {
     ".nrrd": "NrrdImageIO",
     ".nhdr": "NrrdImageIO",
@@ -30,20 +31,24 @@ _ITK_FORMATS = {
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM's and ITK's axes, to NIfTI's
 
 
-def write_heat_maps(folder: Path, results: Results) -> None:
+def write_heat_maps(folder: Path, results: Results) -> list[Path]:
     """Write a PNG and a NIfTI file for each heat map, and an index of them, in folder/heat_maps."""
     import nibabel
 
     target = folder / FOLDER
 
-    def jobs() -> Iterator[tuple[str, str, Any]]:
+    def jobs() -> Iterator[tuple[str, HeatMap, str, Any]]:
         # Headers are read here, in one thread, because ITK is not safe in several.
-        for number, name in enumerate(results.heat_maps, 1):
-            yield name, _stem(number, name), _nifti_header(results.images[name])
+        maps = (
+            pair
+            for case in results.cases
+            for pair in zip(case.images, case.heat_maps, strict=False)
+        )
+        for number, (image, heat_map) in enumerate(maps, 1):
+            yield image.image, heat_map, _stem(number, image.image), _nifti_header(image)
 
-    def write(job: tuple[str, str, Any]) -> tuple[str, str, str]:
-        name, stem, header = job
-        heat_map = results.heat_maps[name]
+    def write(job: tuple[str, HeatMap, str, Any]) -> tuple[str, str, str]:
+        name, heat_map, stem, header = job
         heat = heat_map.placement.grid_to_stored(heat_map.grid)
         levels = np.rint(heat.clip(0, 1) * WHITE).astype(np.uint8)
         png, nifti = f"{stem}.png", f"{stem}.nii.gz"
@@ -51,14 +56,18 @@ def write_heat_maps(folder: Path, results: Results) -> None:
             Image.fromarray(levels).save(partial, compress_level=3)
         if header is None:
             return name, png, ""
-        volume = nibabel.Nifti1Image(levels.T.reshape(header.get_data_shape()), None, header)
+        kind = (
+            nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
+        )
+        volume = kind(levels.T.reshape(header.get_data_shape()), None, header)
         volume.header.set_slope_inter(1 / WHITE, 0)
         with replacing(target / nifti) as partial:
             volume.to_filename(partial)
         return name, png, nifti
 
-    index = pd.DataFrame(map_ahead(write, jobs()), columns=["image", "png", "nifti"])
-    write_table(index, target / "index.csv")
+    rows = list(map_ahead(write, jobs()))
+    write_table(pd.DataFrame(rows, columns=["image", "png", "nifti"]), target / "index.csv")
+    return [target / "index.csv", *(target / name for row in rows for name in row[1:] if name)]
 
 
 def _stem(number: int, name: str) -> str:
@@ -72,7 +81,8 @@ def _nifti_header(image: CohortImage) -> Any:
     import nibabel
     from nibabel.filebasedimages import ImageFileError
 
-    header = nibabel.Nifti1Header()
+    fits = max(image.header.rows, image.header.columns) <= NIFTI_1_LONGEST
+    header = nibabel.Nifti1Header() if fits else nibabel.Nifti2Header()
     header.set_data_dtype(np.uint8)
     try:
         if image.path.name.lower().endswith((".nii", ".nii.gz")):

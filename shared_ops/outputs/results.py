@@ -1,7 +1,9 @@
-"""What the writers of tables, reports and DICOM objects are given."""
+"""What a model said, calibrated and typed. Every table, page and DICOM object is made from this."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
@@ -9,11 +11,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from shared_ops.cohort.records import CohortImage
-from shared_ops.geometry.placement import Placement
-from shared_ops.metrics.intervals import Metric
+from shared_ops.cohort.records import CohortImage, Skipped
+from shared_ops.geometry.placement import Correction, Placement
+from shared_ops.outputs import tables
 
-IMAGE_SEPARATOR = "|"  # between the entries of a classifier row's `images` cell
+IMAGE_SEPARATOR = tables.IMAGE_SEPARATOR
+UNCALIBRATED = "uncalibrated"
+
+Kind = Literal["detector", "classifier"]
 
 
 def patient_of(image: CohortImage) -> str:
@@ -25,20 +30,12 @@ def study_of(image: CohortImage) -> str:
     return repr((patient_of(image), image.study_id))
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class HeatMap:
-    """Evidence for cancer in [0, 1], on a coarse grid that spans the whole canvas."""
-
-    grid: NDArray[np.float32]
-    placement: Placement
-
-
 @dataclass(frozen=True)
 class ModelSummary:
     """What a reader of results must know about the model. It holds no id, path or date."""
 
-    kind: Literal["detector", "classifier"]
-    name: str  # MIME-ViT or MVPT-NET
+    kind: Kind
+    name: str  # such as MIME-ViT
     preset: str
     version: str  # of this software
     fingerprint: str  # of the weights and the operating point
@@ -49,38 +46,186 @@ class ModelSummary:
     classes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    """What a score means. Even a calibrated model may have no curve for a single view."""
+
+    prevalence: float | None = None  # that it assumes; None if it is not a probability
+    kinds_raw: bool = False  # whether the split between DCIS and invasive is uncalibrated
+
+    @property
+    def calibrated(self) -> bool:
+        return self.prevalence is not None
+
+    def __str__(self) -> str:
+        if self.prevalence is None:
+            return UNCALIBRATED
+        return f"prevalence {self.prevalence:.3g}{' (p_malignant only)' * self.kinds_raw}"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class HeatMap:
+    """Evidence for cancer in [0, 1], on a coarse grid that spans the whole canvas."""
+
+    grid: NDArray[np.float32]
+    placement: Placement
+
+
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """Which picture was analysed, what was done to it first, and whether the model knew it."""
+
+    digest: str = ""  # of the stored picture
+    put_right: Correction = Correction.NONE
+    seen_in: str = ""  # train or val, if this picture or patient trained or tuned the model
+    by_id_only: bool = False  # ids collide across sites, so such a match may be chance
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    box: tuple[float, ...]  # x_min, y_min, x_max, y_max in stored pixels
+    score: float
+    flagged: bool
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ImageResult:
+    """A detector's candidate marks on one image, the likeliest first."""
+
+    image: CohortImage
+    marks: tuple[Mark, ...] = ()
+    calibration: Calibration = Calibration()
+    heat_maps: tuple[HeatMap, ...] = ()  # one, or none
+    embedding: NDArray[np.float32] | None = None
+
+    @property
+    def images(self) -> tuple[CohortImage, ...]:
+        return (self.image,)
+
+    @property
+    def score(self) -> float:
+        return max((mark.score for mark in self.marks), default=0.0)
+
+    @property
+    def flagged(self) -> bool:
+        return any(mark.flagged for mark in self.marks)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class BreastScore:
+    """A classifier's score for one breast, from one view or from CC then MLO."""
+
+    images: tuple[CohortImage, ...]
+    score: float  # of cancer of any kind
+    flagged: bool
+    probabilities: Mapping[str, float]  # of each class, the one without cancer first
+    calibration: Calibration = Calibration()
+    heat_maps: tuple[HeatMap, ...] = ()  # one for each image, or none
+    embedding: NDArray[np.float32] | None = None
+
+    @property
+    def kinds(self) -> dict[str, float]:
+        """The probability of each kind of cancer, where the model tells them apart."""
+        kinds = list(self.probabilities.items())[1:]
+        return dict(kinds) if len(kinds) > 1 else {}
+
+
+Prediction = ImageResult | BreastScore
+
+
+@dataclass(frozen=True, slots=True)
+class StudyResult:
+    """The predictions for one study, the highest score first."""
+
+    cases: tuple[Prediction, ...]
+
+    @property
+    def first(self) -> CohortImage:
+        return self.cases[0].images[0]
+
+    @property
+    def score(self) -> float:
+        return self.cases[0].score
+
+    @property
+    def flagged(self) -> bool:
+        return any(case.flagged for case in self.cases)
+
+    def best(self, side: str) -> Prediction | None:
+        return next((case for case in self.cases if case.images[0].side == side), None)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Results:
-    """The tables that inference writes, and what is needed to draw them."""
+    """What a model made of some files: a prediction for each case, and the files it skipped.
 
-    predictions: pd.DataFrame
-    detections: pd.DataFrame  # empty for the classifier
-    skipped: pd.DataFrame
-    images: Mapping[str, CohortImage] = field(default_factory=dict, repr=False)  # analysed ones
-    paths: Mapping[str, Path] = field(default_factory=dict, repr=False)  # skipped files too
-    heat_maps: Mapping[str, HeatMap] = field(default_factory=dict, repr=False)
-    notices: tuple[str, ...] = ()  # such as an unfamiliar scanner; no id, path or date
+    `predictions`, `detections` and `skipped` give the same as DataFrames.
+    """
 
+    model: ModelSummary
+    cases: Sequence[Prediction]
+    skipped_files: Sequence[Skipped] = ()
+    paths: Mapping[str, Path] = field(default_factory=dict)  # of every file, analysed or skipped
+    listed: Sequence[CohortImage] = ()  # the cohort's images, analysed or skipped
+    provenance: Mapping[str, Provenance] = field(default_factory=dict)  # by image
+    notices: Sequence[str] = ()  # such as an unfamiliar scanner; no id, path or date
 
-@dataclass(frozen=True)
-class Mistake:
-    """A missed cancer or a false alarm, to be shown as a picture."""
+    @property
+    def image_results(self) -> list[ImageResult]:
+        return [case for case in self.cases if isinstance(case, ImageResult)]
 
-    images: tuple[str, ...]
-    score: float | None  # None for a lesion that no candidate mark hits
-    caption: str
+    @property
+    def breast_scores(self) -> list[BreastScore]:
+        return [case for case in self.cases if isinstance(case, BreastScore)]
 
+    @cached_property
+    def images(self) -> dict[str, CohortImage]:
+        """The analysed images, by name."""
+        return {image.image: image for case in self.cases for image in case.images}
 
-@dataclass(frozen=True)
-class Evaluation:
-    """Results held against the truth."""
+    @cached_property
+    def studies(self) -> list[StudyResult]:
+        """The highest score first."""
+        studies = defaultdict(list)
+        for case in sorted(self.cases, key=lambda case: -case.score):
+            studies[study_of(case.images[0])].append(case)
+        return [StudyResult(tuple(cases)) for cases in studies.values()]
 
-    metrics: Mapping[str, Metric]
-    subgroups: Mapping[str, Mapping[str, Mapping[str, Metric]]]  # column -> value -> name -> metric
-    cohort: pd.DataFrame  # counts of patients, studies, breasts, images and lesions by label
-    roc: Mapping[str, NDArray[np.float64]]  # output -> points x (1 - specificity, sensitivity)
-    froc: NDArray[np.float64] | None  # points x (false marks per image, sensitivity)
-    reliability: pd.DataFrame  # a bin per row: predicted, observed, count
-    confusion: pd.DataFrame  # counts; truth down, call across
-    misses: tuple[Mistake, ...]  # the worst first
-    false_alarms: tuple[Mistake, ...]
+    @cached_property
+    def predictions(self) -> pd.DataFrame:
+        return tables.predictions(self)
+
+    @cached_property
+    def detections(self) -> pd.DataFrame:
+        return tables.detections(self)
+
+    @cached_property
+    def skipped(self) -> pd.DataFrame:
+        return tables.skipped(self)
+
+    @cached_property
+    def embeddings(self) -> NDArray[np.float32] | None:
+        """A row of features for each row of `predictions`, if they were asked for."""
+        rows = [case.embedding for case in self.cases if case.embedding is not None]
+        return np.stack(rows) if rows and len(rows) == len(self.cases) else None
+
+    def provenance_of(self, image: CohortImage) -> Provenance:
+        return self.provenance.get(image.image) or Provenance()
+
+    def describe(self) -> str:
+        flagged = sum(case.flagged for case in self.cases)
+        cases = "images" if self.model.kind == "detector" else "breasts"
+        put_right = sum(bool(self.provenance_of(one).put_right) for one in self.images.values())
+        return (
+            f"Analysed {len(self.images)} images and skipped {len(self.skipped_files)} files. "
+            + (f"{put_right} pictures were put right first. " if put_right else "")
+            + f"{flagged} of {len(self.cases)} {cases} are flagged."
+        )
+
+    def __repr__(self) -> str:
+        return f"<Results of {self.model.name}. {self.describe()}>"
+
+    def _repr_html_(self) -> str:
+        from shared_ops.outputs.report.notebook import results_html
+
+        return results_html(self)

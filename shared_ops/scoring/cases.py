@@ -1,4 +1,4 @@
-"""Images and breasts as cases: whose they are, and what they make of a study."""
+"""What both tasks do with their cases: gather them by patient and by study, and count them."""
 
 from collections.abc import Iterable, Sequence
 

@@ -3,22 +3,20 @@
 import math
 from collections.abc import Sequence
 from statistics import fmean
-from typing import Literal, Self
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from shared_ops.errors import UserError
 from shared_ops.metrics.calibration import fit_platt, log_odds, threshold_allowing
 from shared_ops.metrics.statistic import Bools, Floats
+from shared_ops.outputs.results import UNCALIBRATED, Calibration, Kind
 
-UNCALIBRATED = "uncalibrated"
 DEFAULT_SPECIFICITY = 0.9
 DEFAULT_FALSE_MARKS = 0.5
 MOST_FALSE_MARKS = 4  # the detector may keep too few candidates for a higher rate
 FEWEST_CASES = 10  # of each kind, to fit a curve or a threshold
 RAW_HALF = "a raw score of 0.5"
-
-Kind = Literal["detector", "classifier"]
 
 
 class _Record(BaseModel):
@@ -124,12 +122,12 @@ class OperatingPoint(_Record):
     def output(self, name: str) -> Output:
         return self.outputs.get(name, Output())
 
-    def calibration_of(self, name: str) -> str:
-        """The `calibration` cell for a row whose score comes from this output."""
+    def calibration_of(self, name: str) -> Calibration:
+        """Of a score that comes from this output."""
         output = self.output(name)
-        if not output.calibrated:
-            return UNCALIBRATED
-        return f"prevalence {self.prevalence:.3g}{' (p_malignant only)' * output.kinds_raw}"
+        return (
+            Calibration(self.prevalence, output.kinds_raw) if output.calibrated else Calibration()
+        )
 
     def describe(self) -> str:
         threshold = f"The threshold is {self.threshold_basis}."

@@ -2,25 +2,21 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.records import Cohort, CohortImage, Skipped
 from shared_ops.cohort.splits import with_listed_splits
-from shared_ops.cohort.tables import read_table, write_table
+from shared_ops.cohort.tables import read_table
 from shared_ops.errors import UserError, refuse_files
-from shared_ops.files import write_json
-from shared_ops.outputs.report import write_evaluation_reports
-from shared_ops.outputs.results import Evaluation
+from shared_ops.outputs.folder import write_evaluation
 from shared_ops.scoring.operating_point import Rule
 from shared_ops.scoring.subgroups import check_columns
 from shared_ops.workflow.config import Config
 from shared_ops.workflow.devices import job_processes, rank
-from shared_ops.workflow.inference import data_and_output, write_results, writing_results
+from shared_ops.workflow.inference import data_and_output, remove_stale, writing_results
 from shared_ops.workflow.leaks import LeakGuard, with_stored_splits
 from shared_ops.workflow.method import Answer, cases_to_score, score_all
 from shared_ops.workflow.predictor import Predictor
@@ -28,8 +24,6 @@ from shared_ops.workflow.run_folder import HISTORY, read_splits
 from shared_ops.workflow.settings import EvaluationSettings
 
 logger = logging.getLogger(__name__)
-
-HEADLINES = ("sensitivity_at_0.5", "sensitivity_at_1", "miou", "specificity", "/auroc")
 
 
 @dataclass(frozen=True)
@@ -40,6 +34,7 @@ class Selection:
     images: Sequence[CohortImage]
     note: str
     guard: LeakGuard
+    split: str
 
 
 def evaluate(config: Config) -> None:
@@ -57,17 +52,21 @@ def evaluate(config: Config) -> None:
             results = predictor.tabulate(selection.cohort, answers, scored, left_out)
             options = {"by": settings.by, "resamples": settings.resamples, "seed": settings.seed}
             evaluation = method.scoring.evaluate(
-                scored, method.classes, predictor.point, cohort=selection.images, **options
+                *(scored, results, predictor.point),
+                split=selection.split,
+                split_note=selection.note,
+                cohort=selection.images,
+                **options,
             )
-            write_results(predictor, results, settings)
-            write_metrics(evaluation, folder)
-            if settings.report:
-                history = predictor.model.folders[0] / HISTORY
-                write_evaluation_reports(
-                    *(folder, predictor.summary, results, evaluation),
-                    history=read_table(history) if history.exists() else None,
-                    split_note=selection.note,
-                )
+            remove_stale(folder)
+            history = predictor.model.folders[0] / HISTORY
+            asked = {name: getattr(settings, name) for name in ("report", "heat_maps", "dicom")}
+            write_evaluation(
+                folder,
+                evaluation,
+                history=read_table(history) if history.exists() else None,
+                **asked,
+            )
 
 
 def select(predictor: Predictor, settings: EvaluationSettings, default: str = "test") -> Selection:
@@ -106,7 +105,7 @@ def select(predictor: Predictor, settings: EvaluationSettings, default: str = "t
         other_site=settings.other_site,
     )
     guard.check_patients(images)
-    return Selection(cohort, images, note, guard)
+    return Selection(cohort, images, note, guard, split)
 
 
 def score(
@@ -125,22 +124,3 @@ def score(
     lacking = [one for one in answers if len(one.sources) < len(one.case.views)]
     refuse_files(file for one in lacking for file in one.skipped)
     return answers, score_all(predictor.method, answers, with_truth=True), left_out
-
-
-def write_metrics(evaluation: Evaluation, folder: Path) -> None:
-    write_json(folder / "metrics.json", {k: asdict(one) for k, one in evaluation.metrics.items()})
-    rows = [
-        {"column": column, "group": group, "metric": name, **asdict(metric)}
-        for column, groups in evaluation.subgroups.items()
-        for group, metrics in groups.items()
-        for name, metric in metrics.items()
-    ]
-    if rows:
-        write_table(pd.DataFrame(rows), folder / "subgroups.csv")
-    for name, metric in evaluation.metrics.items():
-        if name in HEADLINES or name.endswith(HEADLINES[-1]):
-            figure = f"not available: {metric.reason}"
-            if metric.value is not None:
-                span = f" ({metric.low:.3f} to {metric.high:.3f})" if metric.low is not None else ""
-                figure = f"{metric.value:.3f}{span}"
-            logger.info("%-20s %s", name, figure)

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.records import Cohort
-from shared_ops.cohort.tables import write_table
 from shared_ops.errors import UserError
-from shared_ops.outputs.report import write_inference_report
+from shared_ops.outputs import folder as writers
 from shared_ops.outputs.results import Results
 from shared_ops.workflow.config import Config
 from shared_ops.workflow.devices import job_processes, rank
@@ -25,6 +24,7 @@ logger = logging.getLogger(__name__)
 OPTIONAL_RESULTS = (
     "detections.csv",
     "metrics.json",
+    "evaluation.json",
     "subgroups.csv",
     "report.html",
     "summary.html",
@@ -50,8 +50,6 @@ def infer(config: Config) -> None:
                 )
             if rank() == 0:
                 write_results(predictor, results, settings)
-                if settings.report:
-                    write_inference_report(folder, predictor.summary, results)
     if results.predictions.empty:
         raise UserError(f"Nothing in {data} could be analysed. {folder / 'skipped.csv'} says why.")
 
@@ -74,28 +72,14 @@ def writing_results(folder: Path) -> Iterator[None]:
 
 def write_results(predictor: Predictor, results: Results, settings: InferenceSettings) -> None:
     folder = settings.require("output_dir")
-    write_table(results.predictions, folder / "predictions.csv")
+    remove_stale(folder)
+    asked = {name: getattr(settings, name) for name in ("report", "heat_maps", "dicom")}
+    writers.write_results(folder, results, **asked)
+
+
+def remove_stale(folder: Path) -> None:
     for stale in [path for pattern in OPTIONAL_RESULTS for path in folder.glob(pattern)]:
         stale.unlink()
-    write_table(results.skipped, folder / "skipped.csv")
-    if predictor.method.kind == "detector":
-        write_table(results.detections, folder / "detections.csv")
-    if settings.heat_maps:
-        from shared_ops.outputs.heat_maps import write_heat_maps
-
-        write_heat_maps(folder, results)
-    if settings.dicom:
-        from shared_ops.outputs.dicom import write_dicom_results
-
-        write_dicom_results(folder / "dicom", predictor.summary, results)
-    logger.info(
-        "Analysed %d images and skipped %d files. %d of %d %s are flagged. %s\n"
-        "The results are in %s. They are for research, not for diagnosis.",
-        *(len(results.images), len(results.skipped)),
-        *(results.predictions["flagged"].sum(), len(results.predictions)),
-        "images" if predictor.method.kind == "detector" else "breasts",
-        *(predictor.point.describe(), folder),
-    )
 
 
 def _outside(folder: Path, cohort: Cohort) -> Cohort:

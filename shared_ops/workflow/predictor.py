@@ -2,17 +2,14 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
-
-import pandas as pd
 
 from shared_ops import __version__
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.records import Cohort, Skipped
 from shared_ops.errors import UserError
-from shared_ops.outputs.results import ModelSummary, Results
+from shared_ops.outputs.results import ModelSummary, Provenance, Results
 from shared_ops.transforms.loading import Case
 from shared_ops.workflow.config import Config
 from shared_ops.workflow.devices import gather, rank
@@ -94,20 +91,24 @@ class Predictor:
         scored: Sequence[Any],
         left_out: Sequence[Skipped],
     ) -> Results:
-        results: Results = self.method.scoring.tabulate(scored, self.method.classes, self.point)
+        cases = self.method.scoring.interpret(scored, self.method.classes, self.point)
+        provenance = {
+            image.image: Provenance(digest, placement.corrections)
+            for one in answers
+            for image, digest, placement in zip(
+                one.sources, one.digests, one.placements, strict=True
+            )
+        }
         skipped = [*cohort.skipped, *left_out, *(one for each in answers for one in each.skipped)]
         known = self.model.record.scanners
         notices = [
             f"Training and calibration never saw the {SCANNER_NAMES[name]} {', '.join(new)}. "
             "Scores and flags can shift on such images: check them, or run mammo calibrate."
-            for name, values in scanners(list(results.images.values())).items()
+            for name, values in scanners([one for case in cases for one in case.images]).items()
             if (new := [value for value in values if value not in known.get(name, ())])
         ]
         for notice in notices:
             logger.warning("%s", notice)
-        return replace(
-            results,
-            skipped=pd.DataFrame(sorted(skipped), columns=Skipped._fields),
-            paths=cohort.paths,
-            notices=(*results.notices, *notices),
+        return Results(
+            self.summary, cases, skipped, cohort.paths, cohort.images, provenance, tuple(notices)
         )

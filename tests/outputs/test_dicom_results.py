@@ -1,4 +1,3 @@
-import logging
 import shutil
 import subprocess
 from dataclasses import replace
@@ -6,14 +5,23 @@ from dataclasses import replace
 import cv2
 import highdicom as hd
 import numpy as np
-import pandas as pd
 import pydicom
 import pytest
 from pydicom.sr.codedict import codes
 
-from shared_ops.cohort.records import CohortImage
+from shared_ops.cohort.records import CohortImage, Skipped
+from shared_ops.errors import UserError
+from shared_ops.geometry.placement import Correction
 from shared_ops.outputs.dicom import write_dicom_results
-from shared_ops.outputs.results import ModelSummary, Results
+from shared_ops.outputs.results import (
+    BreastScore,
+    Calibration,
+    ImageResult,
+    Mark,
+    ModelSummary,
+    Provenance,
+    Results,
+)
 from shared_ops.phantoms import SPICULATED_MASS, PhantomBreast, draw_view, phantom_dataset
 from shared_ops.reading import read_header
 from shared_ops.scoring.operating_point import OperatingPoint, Output
@@ -39,7 +47,6 @@ CLASSIFIER = replace(
     classes=("benign", "malignant"),
 )
 VIEWS = ["L-CC", "L-MLO", "R-CC", "R-MLO"]
-EDGES = ["x_min", "y_min", "x_max", "y_max"]
 
 needs_validators = pytest.mark.skipif(
     not (shutil.which("dciodvfy") and shutil.which("dsrdump")),
@@ -80,18 +87,28 @@ def detected(paths, marks=(), skipped=None):
         header = read_header(paths[name])
         side, view = header.side or "", header.view or ""
         images[name] = CohortImage(name, paths[name], header, side=side, view=view)
-    return Results(
-        predictions=pd.DataFrame({"image": list(images)}),
-        detections=pd.DataFrame(list(marks), columns=["image", *EDGES, "score", "flagged"]),
-        skipped=pd.DataFrame(list(skipped.items()), columns=["image", "reason"]),
-        images=images,
-        paths=paths,
-    )
+    found = {name: [] for name in images}
+    for name, *box, score, flagged in marks:
+        found.get(name, []).append(Mark(tuple(box), score, flagged))
+    cases = [ImageResult(images[name], tuple(found[name])) for name in images]
+    return Results(DETECTOR, cases, [Skipped(*each) for each in skipped.items()], paths)
 
 
-def classified(paths, rows, skipped=None, **more):
-    table = pd.DataFrame(rows, columns=["images", "p_malignant", "flagged"]).assign(**more)
-    return replace(detected(paths, skipped=skipped), predictions=table, detections=pd.DataFrame())
+def classified(paths, rows, calibrations=None, **kinds):
+    results = detected(paths)
+    cases = [
+        BreastScore(
+            tuple(results.images[name] for name in names.split("|")),
+            score,
+            flagged,
+            {"benign": 1 - score, **(kinds or {"malignant": score})},
+            calibration,
+        )
+        for (names, score, flagged), calibration in zip(
+            rows, calibrations or [Calibration(0.006)] * len(rows), strict=True
+        )
+    ]
+    return replace(results, model=CLASSIFIER, cases=cases)
 
 
 BREASTS = [("A/L-CC|A/L-MLO", 0.0004, False), ("A/R-CC|A/R-MLO", 0.625, True)]
@@ -277,12 +294,13 @@ def test_a_row_that_a_calibrated_model_left_raw_is_reported_raw(tmp_path):
     point = OperatingPoint(outputs=outputs, prevalence=0.006)
     cells = [point.calibration_of("single_view"), point.calibration_of("joint")]
     paths, _ = write_study(tmp_path)
-    results = classified(paths, BREASTS, p_dcis=0.0001, calibration=cells)
-    model = replace(CLASSIFIER, classes=("benign", "dcis"))
+    results = classified(paths, BREASTS, cells, dcis=0.0001, invasive=0.0002)
+    model = replace(CLASSIFIER, classes=("benign", "dcis", "invasive"))
     report, _ = read_back(write_dicom_results(tmp_path, model, results))
+    kinds = ["Score for DCIS, uncalibrated", "Score for invasive cancer, uncalibrated"]
     assert [list(numbers(group)) for group in groups(report, "breast")] == [
-        ["Score for cancer, uncalibrated", "Score for DCIS, uncalibrated"],
-        ["Probability of cancer", "Score for DCIS, uncalibrated", "Prevalence of cancer assumed"],
+        ["Score for cancer, uncalibrated", *kinds],
+        ["Probability of cancer", *kinds, "Prevalence of cancer assumed"],
     ]
 
 
@@ -290,8 +308,8 @@ def test_an_uncalibrated_score_is_not_called_a_probability(tmp_path):
     model = replace(
         CLASSIFIER, calibrated=False, prevalence=None, classes=("benign", "dcis", "invasive")
     )
-    paths = {"a|b": write_study(tmp_path)[0]["A/L-CC"], "c": tmp_path / "A/L-MLO.dcm"}
-    results = classified(paths, [("a|b|c", 0.75, True)], p_dcis=0.5, p_invasive=0.25)
+    paths = {"a": write_study(tmp_path)[0]["A/L-CC"], "c": tmp_path / "A/L-MLO.dcm"}
+    results = classified(paths, [("a|c", 0.75, True)], [Calibration()], dcis=0.5, invasive=0.25)
     report, _ = read_back(write_dicom_results(tmp_path, model, results))
     assert numbers(*groups(report, "breast")) == {
         "Score for cancer, uncalibrated": 0.75,
@@ -413,30 +431,152 @@ def test_a_careless_header_still_gets_valid_results(tmp_path, attributes):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "says"),
+    ("spoil", "when", "says"),
     [
-        (lambda path: path.unlink(), "changed or gone"),
-        (lambda path: edit(path, SeriesInstanceUID=None), "lacks a series"),
-        (lambda path: edit(path, PatientID="B"), "different Patient IDs"),
-        (lambda path: edit(path, SOPInstanceUID=uid_of(path.with_stem("L-CC"))), "shares its SOP"),
+        (lambda path: path.unlink(), "after", "changed or gone"),
+        (lambda path: shutil.copy(path.with_stem("L-MLO"), path), "after", "changed or gone"),
+        (lambda path: edit(path, SeriesInstanceUID=None), "before", "lacks a series"),
+        (lambda path: edit(path, PatientID="B"), "before", "different Patient IDs"),
+        (
+            lambda path: edit(path, SOPInstanceUID=uid_of(path.with_stem("L-CC"))),
+            "before",
+            "shares its SOP",
+        ),
     ],
 )
-def test_a_bad_study_gets_a_warning_and_the_next_its_results(tmp_path, caplog, spoil, says):
+def test_a_bad_study_is_an_error_once_the_next_has_its_results(tmp_path, spoil, when, says):
     bad, marks = write_study(tmp_path, "A")
+    if when == "before":
+        spoil(bad["A/R-CC"])
     results = detected(bad | write_study(tmp_path, "B")[0], marks)
-    spoil(bad["A/R-CC"])
-    files = write_dicom_results(tmp_path / "out", DETECTOR, results)
-    assert [pydicom.dcmread(path).PatientID for path in files] == ["B"] * 5
-    (warning,) = (record for record in caplog.records if record.levelno >= logging.WARNING)
-    assert says in warning.getMessage()
+    if when == "after":
+        spoil(bad["A/R-CC"])
+    with pytest.raises(UserError, match=says):
+        write_dicom_results(tmp_path / "out", DETECTOR, results)
+    assert [pydicom.dcmread(path).PatientID for path in (tmp_path / "out").iterdir()] == ["B"] * 5
 
 
-def test_pictures_are_said_to_have_no_dicom_results(tmp_path, caplog):
+def test_a_library_that_fails_or_a_missing_study_uid_is_an_error(tmp_path, monkeypatch):
+    paths, _ = write_study(tmp_path, "A", StudyInstanceUID=None)
+    with pytest.raises(UserError, match=r"L-CC.dcm has no Study Instance UID"):
+        write_dicom_results(tmp_path / "out", DETECTOR, detected(paths))
+    monkeypatch.delattr(hd.sr, "ComprehensiveSR")
+    with pytest.raises(UserError, match="asked for are missing"):
+        write_dicom_results(tmp_path / "out", DETECTOR, detected(write_study(tmp_path, "B")[0]))
+
+
+def test_pictures_alone_are_an_error_and_beside_dicom_files_a_warning(tmp_path, caplog):
     cv2.imwrite(str(tmp_path / "film.png"), np.eye(64, dtype=np.uint8))
-    paths = {"film.png": tmp_path / "film.png", "gone.dcm": tmp_path / "gone.dcm"}
-    results = detected(paths, skipped={"gone.dcm": "no such file"})
-    assert write_dicom_results(tmp_path / "out", DETECTOR, results) == []
-    assert "No DICOM results for 2 file(s), such as 'film.png'" in caplog.text
+    paths = {"film.png": tmp_path / "film.png"}
+    with pytest.raises(UserError, match=r"such as 'film.png', are not DICOM"):
+        write_dicom_results(tmp_path / "out", DETECTOR, detected(paths))
+    results = detected(paths | write_study(tmp_path)[0])
+    assert len(write_dicom_results(tmp_path / "out", DETECTOR, results)) == 5
+    assert "such as 'film.png', are not DICOM" in caplog.text
+
+
+RAW = {"SOPClassUID": pydicom.uid.DigitalMammographyXRayImageStorageForProcessing}
+VOLUME = {"SOPClassUID": pydicom.uid.BreastTomosynthesisImageStorage, "NumberOfFrames": 50}
+NO_VIEW = {"ViewCodeSequence": None}
+
+
+@pytest.mark.parametrize(
+    ("beside", "absent", "says"),
+    [
+        (RAW, "", "nothing flagged"),
+        (VOLUME | NO_VIEW, "", "nothing flagged"),
+        ({}, "", "nothing flagged"),  # a repeat
+        (NO_VIEW, "", "partly analysed"),  # a mammogram that could be any view
+        (RAW, "A/L-CC", "partly analysed"),
+        (VOLUME, "A/L-CC", "partly analysed"),
+        ({}, "A/R-MLO", "partly analysed"),
+    ],
+)
+def test_a_study_is_whole_when_its_standard_views_were_analysed(tmp_path, beside, absent, says):
+    paths, _ = write_study(tmp_path)
+    paths["extra"] = shutil.copy(paths["A/L-CC"], tmp_path / "extra.dcm")
+    edit(paths["extra"], SOPInstanceUID="2.25.1", **beside)
+    paths.pop(absent, None)
+    results = detected(paths, skipped={"extra": "not used"})
+    report, states = read_back(write_dicom_results(tmp_path / "out", DETECTOR, results))
+    assert report.SeriesDescription.endswith(says)
+    assert statuses(report)["2.25.1"] == "Not analysed" and "2.25.1" not in states
+    if absent:
+        assert f"Standard views not analysed: {absent[2:].replace('-', ' ')}." in texts(report)
+
+
+def test_a_repeat_is_known_by_its_manifest_row_when_headers_name_no_view(tmp_path):
+    paths, _ = write_study(tmp_path, **NO_VIEW)
+    paths["extra"] = shutil.copy(paths["A/L-CC"], tmp_path / "extra.dcm")
+    edit(paths["extra"], SOPInstanceUID="2.25.1")
+    images = detected(paths).images.values()
+    listed = [
+        replace(one, view=view)
+        for one, view in zip(images, ["CC", "MLO"] * 2 + ["CC"], strict=True)
+    ]
+    results = Results(DETECTOR, list(map(ImageResult, listed[:4])), paths=paths, listed=listed)
+    report, _ = read_back(write_dicom_results(tmp_path / "out", DETECTOR, results))
+    assert report.SeriesDescription.endswith("nothing flagged")
+
+
+@needs_validators
+@pytest.mark.parametrize(
+    ("sop_class", "kept"),
+    [
+        (pydicom.uid.DigitalXRayImageStorageForPresentation, {"ImageLaterality": "L"}),
+        (
+            pydicom.uid.SecondaryCaptureImageStorage,
+            {"Modality": "OT", "SOPClassUID": pydicom.uid.SecondaryCaptureImageStorage},
+        ),
+    ],
+    ids=["RSNA", "INbreast"],
+)
+def test_the_bare_headers_of_public_sets_get_valid_results(tmp_path, sop_class, kept):
+    path = write_study(tmp_path)[0]["A/L-CC"]
+    full, bare = pydicom.dcmread(path), pydicom.Dataset()
+    bare.update(full.group_dataset(0x0028))
+    for keyword in (
+        "PatientID",
+        "StudyInstanceUID",
+        "SeriesInstanceUID",
+        "SOPInstanceUID",
+        "PixelData",
+    ):
+        bare.add(full[keyword])
+    bare.update(kept)
+    bare.file_meta, bare.preamble = full.file_meta, full.preamble
+    bare.file_meta.MediaStorageSOPClassUID = sop_class
+    bare.save_as(path)
+    results = detected({"one": path}, [("one", 10, 10, 30, 30, 0.9, True)])
+    files = write_dicom_results(tmp_path / "out", DETECTOR, results)
+    assert_valid(files)
+    (state,) = read_back(files)[1].values()
+    assert (
+        state.ReferencedSeriesSequence[0].ReferencedImageSequence[0].ReferencedSOPClassUID
+        == sop_class
+    )
+
+
+@needs_validators
+@pytest.mark.parametrize("put_right", [Correction.WINDOW, Correction.NEGATIVE])
+def test_a_state_shows_the_picture_as_it_was_put_right(tmp_path, put_right):
+    path = write_study(tmp_path)[0]["A/L-CC"]
+    stored = pydicom.dcmread(path).pixel_array
+    if put_right is Correction.WINDOW:
+        edit(path, WindowCenter=128, WindowWidth=256)
+    else:
+        edit(path, PixelData=(4095 - stored).tobytes())
+    results = replace(detected({"one": path}), provenance={"one": Provenance("", put_right)})
+    _, state = write_dicom_results(tmp_path / "out", DETECTOR, results)
+    assert np.abs(render(path, state, tmp_path) - stored * (255 / 4095)).max() <= 2
+    assert_valid([state])
+
+
+def test_the_report_says_what_was_put_right(tmp_path):
+    results = detected(write_study(tmp_path)[0])
+    results = replace(results, provenance={"A/L-CC": Provenance(put_right=Correction.NEGATIVE)})
+    report, _ = read_back(write_dicom_results(tmp_path / "out", DETECTOR, results))
+    assert texts(report).count("Put right first: a negative") == 1
 
 
 def test_a_skipped_file_with_a_damaged_header_stops_no_other_study(tmp_path):

@@ -5,14 +5,13 @@ from dataclasses import replace
 import cv2
 import nibabel
 import numpy as np
-import pandas as pd
 import pytest
 
 from shared_ops.cohort.records import CohortImage
 from shared_ops.cohort.tables import read_table
 from shared_ops.geometry.placement import Placement
 from shared_ops.outputs.heat_maps import write_heat_maps
-from shared_ops.outputs.results import HeatMap, Results
+from shared_ops.outputs.results import HeatMap, ImageResult, Results
 from shared_ops.phantoms import write_phantoms
 from shared_ops.reading import Header, read_header
 
@@ -24,17 +23,11 @@ GRID[1, 0] = 0.8
 
 
 def written(folder, images):
-    empty = pd.DataFrame()
-    placements = [
-        replace(PLACEMENT, stored_shape=(i.header.rows, i.header.columns)) for i in images
-    ]
-    results = Results(
-        empty,
-        empty,
-        empty,
-        images={image.image: image for image in images},
-        heat_maps={i.image: HeatMap(GRID, p) for i, p in zip(images, placements, strict=True)},
-    )
+    cases = []
+    for image in images:
+        placement = replace(PLACEMENT, stored_shape=(image.header.rows, image.header.columns))
+        cases.append(ImageResult(image, heat_maps=(HeatMap(GRID, placement),)))
+    results = Results(None, cases)
     write_heat_maps(folder, results)
     return read_table(folder / "heat_maps" / "index.csv")
 
@@ -112,3 +105,17 @@ def test_a_nifti_source_that_is_gone_gets_no_map_in_a_guessed_place(tmp_path, ca
     index = written(tmp_path, [CohortImage("a.nii", tmp_path / "a.nii", Header(*SHAPE))])
     assert index.iloc[0].tolist() == ["a.nii", "00001_a.png", ""]
     assert "can no longer be read" in caplog.text
+
+
+@pytest.mark.parametrize("shape", [(3, 60_000), (60_000, 3), (1, 2)])
+def test_an_extreme_shape_gets_its_maps(tmp_path, shape):
+    image = CohortImage("a.png", tmp_path / "a.png", Header(*shape))
+    placement = Placement(shape, (120, 60), (0, 0, *shape[::-1]), (0, 0, 60, 120))
+    heat_map = HeatMap(np.full((6, 3), 0.8, np.float32), placement)
+    _, png, nifti = write_heat_maps(
+        tmp_path, Results(None, [ImageResult(image, heat_maps=(heat_map,))])
+    )
+    assert cv2.imread(str(png), cv2.IMREAD_UNCHANGED).shape == shape
+    np.testing.assert_allclose(
+        nibabel.load(nifti).get_fdata(), np.full((*shape[::-1], 1), 0.8), atol=0.01
+    )

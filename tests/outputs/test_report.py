@@ -12,18 +12,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from shared_ops.cohort.records import CohortImage, Lesion
+from shared_ops.cohort.records import CohortImage, Lesion, Skipped
 from shared_ops.geometry.canvas import place_on_canvas
-from shared_ops.outputs.report import groups, write_evaluation_reports, write_inference_report
+from shared_ops.outputs.report import (
+    films,
+    sharing,
+    write_evaluation_reports,
+    write_inference_report,
+)
 from shared_ops.outputs.report.films import Box, Film, draw_film
 from shared_ops.outputs.report.hanging import hang
 from shared_ops.outputs.report.pages import score_text
-from shared_ops.outputs.report.studies import read_cases
-from shared_ops.outputs.results import HeatMap, ModelSummary
+from shared_ops.outputs.results import HeatMap, ModelSummary, Provenance, Results
 from shared_ops.reading import Header, read_mammogram
-from shared_ops.scoring import breasts, cases, marks, subgroups
+from shared_ops.scoring import breasts, marks
+from shared_ops.scoring.breasts import ScoredBreast
+from shared_ops.scoring.marks import ScoredImage
 from shared_ops.scoring.operating_point import OperatingPoint, Rule
-from shared_ops.scoring.scored import ScoredBreast, ScoredImage
 
 SCRIPT = '"><script>alert(1)</script>'
 SPOT = (30, 40, 46, 56)
@@ -79,8 +84,8 @@ def marked(image, logit, box=SPOT):
 
 def inferred(folder, scored, **fields):
     point = OperatingPoint(kind="detector")
-    results = replace(marks.tabulate(scored, (), point), **fields)
-    write_inference_report(folder, summary_of("detector", point), results)
+    results = Results(summary_of("detector", point), marks.interpret(scored, (), point), **fields)
+    write_inference_report(folder, results)
     return Page(folder / "report.html")
 
 
@@ -127,9 +132,9 @@ def evaluated(request, picture, tmp_path_factory):
             scored.append(ScoredBreast(views, views[0].label, logits, None, None))
     scoring, classes = (marks, ()) if kind == "detector" else (breasts, BINARY)
     point = scoring.fit(scored, classes, Rule(specificity=0.9))
-    model, results = summary_of(kind, point, classes), scoring.tabulate(scored, classes, point)
-    results = replace(results, skipped=pd.DataFrame({"image": ["ZK.dcm"], "reason": [SCRIPT]}))
-    evaluation = scoring.evaluate(scored, classes, point, by=BY, resamples=100)
+    model = summary_of(kind, point, classes)
+    results = Results(model, scoring.interpret(scored, classes, point), [Skipped("ZK.dcm", SCRIPT)])
+    evaluation = scoring.evaluate(scored, results, point, by=BY, resamples=100)
     history = pd.DataFrame(
         {
             "stage": [SCRIPT + "$^$", "prompts"],
@@ -139,10 +144,8 @@ def evaluated(request, picture, tmp_path_factory):
         }
     )
     folder = tmp_path_factory.mktemp(kind)
-    write_evaluation_reports(
-        folder, model, results, evaluation, history=history, split_note="The test split."
-    )
-    write_inference_report(folder / "inference", model, results)
+    write_evaluation_reports(folder, evaluation, history)
+    write_inference_report(folder / "inference", results)
     pages = [
         Page(folder / name) for name in ("report.html", "summary.html", "inference/report.html")
     ]
@@ -198,15 +201,15 @@ def test_the_summary_holds_nothing_of_a_patient(evaluated):
     assert "City 37" in summary.text and "A 20" in summary.text
 
 
-def test_patients_are_counted_in_the_groups_that_scoring_made(evaluated):
-    model, results, *_ = evaluated
-    rows = read_cases(model, results)
-    for column in (*BY, "view", "vendor"):
-        members = subgroups.members([row.images for row in rows], column)
-        assert groups.count_patients(rows, column) == {
-            value: len({cases.patient_of(rows[at].images[0]) for at in positions})
-            for value, positions in members.items()
-        }
+def test_a_notebook_shows_results_and_evaluations_with_text_as_text(evaluated):
+    _, results, evaluation, *_ = evaluated
+    few = replace(results, cases=results.cases[:2], notices=[SCRIPT])
+    assert "<script>" not in few._repr_html_()
+    assert few._repr_html_().count("&lt;script&gt;") == 2
+    assert results._repr_html_().count("<tr>") == 11
+    assert "lower scores: 30" in results._repr_html_()
+    assert f"<td>{evaluation.metrics['study/auroc'].value:.3f}</td>" in evaluation._repr_html_()
+    assert len(repr(results) + repr(evaluation)) < 200
 
 
 @pytest.mark.parametrize(
@@ -220,13 +223,13 @@ def test_patients_are_counted_in_the_groups_that_scoring_made(evaluated):
     ],
 )
 def test_only_a_plain_category_of_enough_patients_is_shared(column, value, shared):
-    assert groups.may_share(column, value, 10, {"ANNA"}) == shared
-    assert not groups.may_share(column, value, 9, set())
+    assert sharing.may_share(column, value, 10, {"ANNA"}) == shared
+    assert not sharing.may_share(column, value, 9, set())
 
 
 @pytest.mark.parametrize(("side", "mirror", "upside_down"), list(product("RL", (0, 1), (0, 1))))
 def test_a_film_faces_by_its_side_and_its_overlays_turn_with_it(
-    tmp_path, side, mirror, upside_down
+    tmp_path, monkeypatch, side, mirror, upside_down
 ):
     stored = breast_picture()[:: -1 if upside_down else 1, :: -1 if mirror else 1]
     path = tmp_path / "a.png"
@@ -235,8 +238,10 @@ def test_a_film_faces_by_its_side_and_its_overlays_turn_with_it(
     canvas, placement = place_on_canvas(read_mammogram(path), (160, 120), "whole")
     heat_map = HeatMap((canvas == canvas.max()).astype(np.float32), placement)
     image = CohortImage("a", path, replace(HEADER, upside_down=bool(upside_down)), side=side)
+    oriented = replace(read_mammogram(path), header=image.header)  # a PNG cannot say so itself
+    monkeypatch.setattr(films, "read_mammogram", lambda *_: oriented)
 
-    film = draw_film(image, [Box(tuple(spot), "flagged", 0.5)], heat_map)
+    film = draw_film(image, [Box(tuple(spot), "flagged", 0.5)], heat_map, Provenance())
     grey = decoded(film.picture)
     assert (grey[:, 0].mean() > grey[:, -1].mean()) == (side == "L")
     assert film.mirrored == (mirror == (side == "L"))
@@ -248,8 +253,8 @@ def test_a_film_faces_by_its_side_and_its_overlays_turn_with_it(
 
 def test_a_mark_in_the_air_is_not_cropped_away(picture):
     image = CohortImage("a", picture, HEADER, side="L")
-    film = draw_film(image, [Box((108, 0, 120, 16), "flagged", 0.5)], None)
-    assert draw_film(image, [], None).width < film.width == 420
+    film = draw_film(image, [Box((108, 0, 120, 16), "flagged", 0.5)], None, Provenance())
+    assert draw_film(image, [], None, Provenance()).width < film.width == 420
     assert film.boxes[0].corners == pytest.approx((90, 0, 100, 10))
 
 
@@ -264,7 +269,7 @@ def test_a_file_that_is_gone_or_changed_gives_a_note(picture, tmp_path):
     gone = CohortImage("gone", tmp_path / "gone.png", HEADER)
     changed = CohortImage("caf\udce9", picture, Header(100, 100))
     page = inferred(tmp_path, [marked(gone, 1), marked(changed, 2)])
-    assert "can no longer be read" in page.text and "has changed since" in page.text
+    assert "can no longer be shown" in page.text and "has changed since" in page.text
     assert page.count("img") == 0
     assert "0.88 uncalibrated" in page.text
 
@@ -275,8 +280,8 @@ def test_a_huge_worklist_is_sorted_and_bounded(tmp_path):
         marked(CohortImage(f"{n}.png", Path("gone"), HEADER, f"ZK{n}", side="L"), logit)
         for n, logit in enumerate(logits)
     ]
-    skipped = pd.DataFrame({"image": [f"{n}.txt" for n in range(5000)], "reason": "not an image"})
-    page = inferred(tmp_path, scored, skipped=skipped)
+    skipped = [Skipped(f"{n}.txt", "not an image") for n in range(5000)]
+    page = inferred(tmp_path, scored, skipped_files=skipped)
     order = [f"ZK{n}" for n in np.argsort(-logits)]
     assert re.findall(r"ZK\d+", page.text) == order[:10_000] + order[:200]
     assert "Studies 10,050 Studies flagged 5,025" in page.text
@@ -292,15 +297,12 @@ def test_three_classes_show_each_kind_of_cancer(picture, tmp_path):
     classes, point = ("benign", "dcis", "invasive"), OperatingPoint()
     image = CohortImage("a", picture, HEADER, side="R", view="CC", label="dcis")
     scored = [ScoredBreast((image,), "dcis", np.log(np.float32([[0.2, 0.3, 0.5]])), None, None)]
-    model, results = (
-        summary_of("classifier", point, classes),
-        breasts.tabulate(scored, classes, point),
-    )
-    write_inference_report(tmp_path, model, results)
+    model = summary_of("classifier", point, classes)
+    results = Results(model, breasts.interpret(scored, classes, point))
+    write_inference_report(tmp_path, results)
     text = Page(tmp_path / "report.html").text
     assert "Right 0.80 uncalibrated, one view; DCIS 0.30; invasive 0.50" in text
-    evaluation = breasts.evaluate(scored, classes, point, resamples=100)
-    write_evaluation_reports(tmp_path, model, results, evaluation, history=None, split_note="All.")
+    write_evaluation_reports(tmp_path, breasts.evaluate(scored, results, point, resamples=100))
     assert "n/a needs breasts of each class" in Page(tmp_path / "summary.html").text
 
 

@@ -5,8 +5,11 @@ import numpy as np
 import pytest
 
 from shared_ops.cohort.records import CohortImage, Lesion
+from shared_ops.outputs.results import ModelSummary, Results
 from shared_ops.reading.mammogram import Header
-from shared_ops.scoring.scored import ScoredBreast, ScoredImage
+from shared_ops.scoring import TASKS
+from shared_ops.scoring.breasts import ScoredBreast
+from shared_ops.scoring.marks import ScoredImage
 
 LESION = (10, 10, 20, 20)
 ON, OFF = (12, 12, 18, 18), (40, 40, 50, 50)
@@ -104,10 +107,24 @@ def classifier_cohort(count, seed=0, shares=(0.7, 0.3), one_view=0.2):
     return scored
 
 
+def results(scored, classes, point, **fields):
+    """A detector's if there are no classes."""
+    kind = "classifier" if classes else "detector"
+    model = ModelSummary(kind, "Net", "", "", "f00d", "", "", False, None, tuple(classes))
+    return Results(model, TASKS[kind].interpret(scored, classes, point), **fields)
+
+
+def evaluation(scored, classes, point, **options):
+    made = results(scored, classes, point)
+    return TASKS[made.model.kind].evaluate(scored, made, point, **options)
+
+
 @pytest.fixture(scope="session")
 def make():
     return SimpleNamespace(
         image=image,
+        results=results,
+        evaluation=evaluation,
         marked=marked,
         breast=breast,
         detector_cohort=detector_cohort,

@@ -1,5 +1,6 @@
 import json
 from dataclasses import asdict, replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -7,11 +8,13 @@ import pytest
 from PIL import Image
 from pytest import approx
 
-from shared_ops.cohort.tables import write_table
+from shared_ops.cohort.tables import read_table, write_table
 from shared_ops.errors import UserError
+from shared_ops.files import LEDGER
+from shared_ops.outputs.results import Provenance
 from shared_ops.scoring import breasts, marks
 from shared_ops.scoring.compare import compare
-from shared_ops.scoring.operating_point import Rule
+from shared_ops.scoring.operating_point import OperatingPoint, Rule
 
 MARKS = "image,x_min,y_min,x_max,y_max"
 
@@ -79,8 +82,8 @@ def test_a_classifiers_folder_scores_as_its_evaluation_did(tmp_path, make, class
     scored.append(make.breast("p0", "", np.eye(len(classes))[-1:], side=""))
     point = breasts.fit(scored, classes, Rule())
     data = write_data(tmp_path / "data", [image for each in scored for image in each.images])
-    got = run(data, write_results(tmp_path / "a", breasts.tabulate(scored, classes, point)))
-    expected = breasts.evaluate(scored, classes, point, resamples=200).metrics
+    got = run(data, write_results(tmp_path / "a", make.results(scored, classes, point)))
+    expected = make.evaluation(scored, classes, point, resamples=200).metrics
     assert {"breast/auroc", "study/ppv"} < got.keys()
     for name, columns in got.items():
         assert columns["first"] == approx(asdict(expected[name])), name
@@ -88,26 +91,29 @@ def test_a_classifiers_folder_scores_as_its_evaluation_did(tmp_path, make, class
 
 def test_a_detectors_folder_and_its_bare_marks_score_as_its_evaluation_did(tmp_path, make):
     scored = [*make.detector_cohort(60), make.marked("x.png", [], boxes=[make.LESION])]
+    scored.append(make.marked("y.png", [(make.OFF, 3)], label="malignant", annotated="no"))
     point = marks.fit(scored, (), Rule())
     data = write_data(tmp_path / "data", [each.image for each in scored])
-    folder = write_results(tmp_path / "a", marks.tabulate(scored, (), point))
+    folder = write_results(tmp_path / "a", make.results(scored, (), point))
     got = run(data, folder, folder / "detections.csv")
-    expected = marks.evaluate(scored, (), point, resamples=200).metrics
-    assert got.keys() == expected.keys() - {"miou"}
+    expected = make.evaluation(scored, (), point, resamples=200).metrics
+    assert got.keys() == {name for name in expected if not name.startswith(("miou", "no_pixels"))}
     for name, columns in got.items():
         assert columns["first"] == columns["second"] == approx(asdict(expected[name])), name
 
 
 def test_the_interval_of_a_difference_is_paired(tmp_path, make):
     scored = make.classifier_cohort(100, one_view=0)
-    table = breasts.tabulate(scored, ("benign", "malignant"), breasts.fit([], "ab", Rule()))
+    table = make.results(scored, ("benign", "malignant"), breasts.fit([], "ab", Rule()))
     noise = np.random.default_rng(0).normal(0, 0.03, len(scored))
     blurred = table.predictions.assign(p_malignant=table.predictions["p_malignant"] + noise)
     data = write_data(tmp_path / "data", [image for each in scored for image in each.images])
     first, second, gap = run(
         data,
         write_results(tmp_path / "a", table),
-        write_results(tmp_path / "b", replace(table, predictions=blurred)),
+        write_results(
+            tmp_path / "b", SimpleNamespace(predictions=blurred, detections=table.detections)
+        ),
     )["breast/auroc"].values()
     assert gap["value"] == approx(first["value"] - second["value"])
     assert 0 < gap["high"] - gap["low"] < (first["high"] - first["low"]) / 2
@@ -148,11 +154,84 @@ def test_a_tools_marks_are_scored_on_every_test_image(data):
     assert got["specificity"]["first"]["value"] == 3 / 4
 
 
-def test_different_patients_are_refused_unless_a_split_makes_them_the_same(data):
-    tables = breast_table("score", range(6)), breast_table("score", range(8))
-    with pytest.raises(UserError, match=r"not of the same patients.*'seen'"):
-        run(data, *tables)
-    assert run(data, *tables, split="test")["breast/auroc"]["difference"]["value"] == 0
+def test_different_patients_are_refused(data):
+    with pytest.raises(UserError, match=r"not of the same patients.*'<script>'"):
+        run(data, breast_table("score", range(4)), breast_table("score", range(6)))
+
+
+def notes(data):
+    return " ".join(json.loads((data.parent / "out" / "comparison.json").read_text())["notes"])
+
+
+@pytest.mark.parametrize("split", [None, "all", "test"])
+def test_another_tools_table_is_not_scored_on_the_train_split(data, split):
+    got = run(data, breast_table("score", [5, 1, 4, 0, 0, 0, 9, 9]), split=split)
+    assert got["breast/auroc"]["first"]["value"] == 1
+    assert ("Left out 1 training or tuning patients" in notes(data)) == (split != "test")
+
+
+@pytest.fixture(params=[(), ("benign", "malignant")], ids=["detector", "classifier"])
+def archive(request, tmp_path, make):
+    """A run's results on a whole archive without splits. It had seen p0 and p1, and p2's id."""
+    classes = request.param
+    scored = make.classifier_cohort(40) if classes else make.detector_cohort(40)
+    results = make.results(scored, classes, OperatingPoint())
+    first = {image.patient_id: name for name, image in results.images.items()}
+    seen = {
+        first["p0"]: Provenance(seen_in="train"),
+        first["p1"]: Provenance(seen_in="val"),
+        first["p2"]: Provenance(seen_in="train", by_id_only=True),
+    }
+    folder = write_results(tmp_path / "a", replace(results, provenance=seen))
+    return write_data(tmp_path / "data", list(results.images.values())), folder
+
+
+@pytest.mark.parametrize("name", ["", "predictions.csv", "detections.csv"])
+def test_a_runs_own_patients_are_left_out_however_its_results_are_named(archive, name):
+    data, folder = archive
+    if name == "detections.csv" and "p_malignant" in (folder / "predictions.csv").read_text():
+        name = ""
+    run(data, folder / name)
+    assert "from 17 patients. Left out 3" in notes(data)
+    run(data, folder / name, other_site=True)
+    assert "from 18 patients. Left out 2" in notes(data)
+
+
+def test_a_runs_train_split_is_refused_even_by_name(archive):
+    data, folder = archive
+    splits = data.parent / "splits.csv"
+    splits.write_text(
+        "patient_id,split\n" + "".join(f"p{n},{'test' if n else 'train'}\n" for n in range(20))
+    )
+    with pytest.raises(UserError, match="All 1 of these patients trained or tuned"):
+        run(data, folder, split="train", splits=splits)
+
+
+def test_a_runs_table_that_does_not_say_whom_it_saw_needs_the_splits(archive):
+    data, folder = archive
+    table = read_table(folder / "predictions.csv").drop(columns="seen_in")
+    write_table(table, folder / "predictions.csv")
+    with pytest.raises(UserError, match=r"--splits RUN/splits.csv"):
+        run(data, folder)
+    splits = data.parent / "splits.csv"
+    splits.write_text(
+        "patient_id,split\n" + "".join(f"p{n},{'test' if n > 4 else 'val'}\n" for n in range(20))
+    )
+    run(data, folder, splits=splits)
+    assert "from 15 patients. Left out 5" in notes(data)
+
+
+def test_only_its_own_files_are_replaced(data):
+    table, out = breast_table("score", range(6)), data.parent / "out"
+    run(data, table)
+    (out / LEDGER).unlink()
+    run(data, table)
+    (out / "comparison.md").write_text("My notes")
+    for _ in range(2):
+        with pytest.raises(UserError, match=r"comparison.md was not written by"):
+            run(data, table)
+        (out / LEDGER).unlink(missing_ok=True)
+    assert (out / "comparison.md").read_text() == "My notes"
 
 
 def test_a_table_of_splits_replaces_the_manifests(data):

@@ -53,7 +53,7 @@ def test_an_ensemble_is_uncalibrated_at_the_mean_raw_threshold():
     ]
     point = OperatingPoint.of_ensemble(members)
     assert (point.output("joint").threshold, point.output("joint").curve.scale) == (3, 1)
-    assert point.calibration_of("joint") == "uncalibrated"
+    assert str(point.calibration_of("joint")) == "uncalibrated"
     assert "uncalibrated" in point.describe()
 
 

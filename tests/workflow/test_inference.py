@@ -143,7 +143,7 @@ def test_an_ensemble_averages_its_members_logits(detector_run, few_phantoms, tmp
     alone, both = (
         load_model(runs).predict(image) for runs in (detector_run, f"{detector_run},{shifted}")
     )
-    ((first,), (second,)) = (results.heat_maps.values() for results in (alone, both))
+    ((first,), (second,)) = (results.cases[0].heat_maps for results in (alone, both))
     logits = [np.log(one.grid / (1 - one.grid)) for one in (first, second)]
     np.testing.assert_allclose(logits[1], logits[0] - 1, atol=1e-2)
     assert list(both.predictions["calibration"]) == ["uncalibrated"]

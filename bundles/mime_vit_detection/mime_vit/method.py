@@ -16,7 +16,7 @@ from shared_ops.cohort.selection import annotated_images
 from shared_ops.errors import UserError
 from shared_ops.outputs.results import HeatMap
 from shared_ops.scoring import marks
-from shared_ops.scoring.scored import ScoredImage
+from shared_ops.scoring.marks import ScoredImage
 from shared_ops.transforms.lesions import lesions_on_canvas
 from shared_ops.transforms.loading import Case
 from shared_ops.workflow.method import Answer

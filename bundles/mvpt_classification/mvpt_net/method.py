@@ -14,7 +14,7 @@ from shared_ops.cohort.selection import class_index, class_names
 from shared_ops.errors import UserError
 from shared_ops.outputs.results import HeatMap
 from shared_ops.scoring import breasts
-from shared_ops.scoring.scored import ScoredBreast
+from shared_ops.scoring.breasts import ScoredBreast
 from shared_ops.transforms.loading import Case
 from shared_ops.workflow.method import Answer
 

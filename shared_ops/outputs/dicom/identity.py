@@ -4,7 +4,7 @@ import hashlib
 import uuid
 from typing import Any
 
-from shared_ops.outputs.results import ModelSummary
+from shared_ops.outputs.results import Mark, ModelSummary
 
 MANUFACTURER = "mammo-bundles"
 RESEARCH_ONLY = "Research use only"
@@ -38,3 +38,9 @@ def printable(text: str) -> str:
 def mark_label(number: int, side: str, view: str) -> str:
     """The name that a mark has in both the report and the presentation state."""
     return printable(" ".join(filter(None, [side, view, f"mark {number}"])))
+
+
+def outline_of(mark: Mark) -> list[tuple[float, float]]:
+    """A closed polyline. DICOM, too, measures from the corner of the top-left pixel."""
+    left, top, right, bottom = mark.box
+    return [(left, top), (right, top), (right, bottom), (left, bottom), (left, top)]

@@ -1,6 +1,7 @@
 """A Grayscale Softcopy Presentation State that draws an image's flagged marks (PS3.3 A.33.1)."""
 
 import math
+from copy import deepcopy
 from fractions import Fraction
 from typing import Any
 
@@ -10,9 +11,16 @@ from highdicom import pr
 from highdicom.color import CIELabColor
 from pydicom import Dataset
 
-from shared_ops.outputs.dicom.findings import ImageFindings, Study
-from shared_ops.outputs.dicom.identity import RESEARCH_ONLY, derived_uid, instance, mark_label
+from shared_ops.geometry.placement import Correction
+from shared_ops.outputs.dicom.identity import (
+    RESEARCH_ONLY,
+    derived_uid,
+    instance,
+    mark_label,
+    outline_of,
+)
 from shared_ops.outputs.dicom.sources import reference, set_attributes
+from shared_ops.outputs.dicom.studies import ReportedImage, ReportedStudy
 from shared_ops.outputs.results import ModelSummary
 from shared_ops.reading.dicom_header import dicom_header
 from shared_ops.reading.dicom_values import items, number, numbers, term
@@ -24,7 +32,7 @@ _LINE = 0.03  # the height of a line of text, as a share of the image's
 _SHUTTER = slice(0x00181600, 0x00181621)  # its shape and geometry
 
 
-def presentation_state(model: ModelSummary, study: Study, image: ImageFindings) -> Dataset:
+def presentation_state(model: ModelSummary, study: ReportedStudy, image: ReportedImage) -> Dataset:
     source, referenced = image.source, [reference(image.source)]
     rows, columns = source.Rows, source.Columns
     flagged = f"{len(image.marks)} flagged" if image.marks else "nothing flagged"
@@ -34,7 +42,7 @@ def presentation_state(model: ModelSummary, study: Study, image: ImageFindings) 
     for count, mark in enumerate(image.marks, 1):
         label = mark_label(count, image.side, image.view)
         uid = derived_uid(model, "mark", image.uid, mark)
-        outline = np.clip(mark.outline, 0, (columns, rows))
+        outline = np.clip(outline_of(mark), 0, (columns, rows))
         boxes.append(
             pr.GraphicObject("POLYLINE", outline, "PIXEL", tracking_id=label, tracking_uid=uid)
         )
@@ -55,7 +63,7 @@ def presentation_state(model: ModelSummary, study: Study, image: ImageFindings) 
                 referenced, layer, graphic_objects=boxes or None, text_objects=texts
             )
         ],
-        **_grey_levels(source),
+        **_grey_levels(source, image.put_right),
         # Not from the study's other images, so that a late view repeats no earlier state.
         **instance(model, "presentation state", study.uid, study.patient_and_study, image),
     )
@@ -72,8 +80,15 @@ def presentation_state(model: ModelSummary, study: Study, image: ImageFindings) 
     return state
 
 
-def _grey_levels(source: Dataset) -> dict[str, Any]:
-    """A viewer drops the image's own window and polarity for the state's, so restate them."""
+def _grey_levels(source: Dataset, put_right: Correction) -> dict[str, Any]:
+    """A viewer drops the image's own window and polarity for the state's, so restate them.
+
+    A window that hid the tissue is left out, and a negative is inverted, as for the network.
+    """
+    if Correction.WINDOW in put_right:
+        source = deepcopy(source)
+        for keyword in ("VOILUTSequence", "WindowCenter", "WindowWidth"):
+            source.pop(keyword, None)
     inverse = (
         term(source, "PhotometricInterpretation") == "MONOCHROME1"
         or term(source, "PresentationLUTShape") == "INVERSE"
@@ -82,7 +97,8 @@ def _grey_levels(source: Dataset) -> dict[str, Any]:
     if items(source, "VOILUTSequence") or items(source, "ModalityLUTSequence"):
         # Files store tables in many ways. The reader's result for each value is one plain table.
         half = 2 ** (source.BitsStored - 1) if number(source, "PixelRepresentation") else 0
-        levels = dicom_grey_levels(np.arange(2**source.BitsStored) - half, source)
+        column = np.arange(2**source.BitsStored)[:, None] - half  # too thin to refuse a table by
+        levels = dicom_grey_levels(column, source)[0].ravel()
         table = np.rint(65535 * (1 - levels if inverse else levels)).astype("<u2")
         slope, intercept = 1.0, float(half)
         voi = pr.SoftcopyVOILUTTransformation(voi_luts=[hd.VOILUT(0, table)])
@@ -94,7 +110,7 @@ def _grey_levels(source: Dataset) -> dict[str, Any]:
         "modality_lut_transformation": hd.ModalityLUTTransformation(intercept, slope, "US"),
         "voi_lut_transformations": [voi] if voi else None,
         "presentation_lut_transformation": hd.PresentationLUTTransformation(
-            "INVERSE" if inverse else "IDENTITY"
+            "INVERSE" if inverse != (Correction.NEGATIVE in put_right) else "IDENTITY"
         ),
     }
 

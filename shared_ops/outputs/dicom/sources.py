@@ -8,8 +8,14 @@ from pathlib import Path
 from pydicom import Dataset
 from pydicom.valuerep import DA, TM
 
+from shared_ops.cohort.records import CohortImage
+from shared_ops.errors import UnusableImage
+from shared_ops.reading import read_header
 from shared_ops.reading.dicom_file import is_dicom, open_dicom
+from shared_ops.reading.dicom_kinds import check_is_mammogram
 from shared_ops.reading.dicom_values import text
+from shared_ops.reading.image import check_unchanged
+from shared_ops.reading.limits import Refusal
 
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 _REFERENCE = (*_UIDS, "Rows", "Columns")
@@ -36,10 +42,38 @@ def read_source(path: Path) -> Dataset | None:
             with path.open("rb") as stream:
                 if is_dicom(start := stream.read(132)):
                     source = open_dicom(stream, start).dataset
+                    _fill_from_file_meta(source)
                     for keyword in _REFERENCE + _REQUIRED:
                         source.get(keyword)  # pydicom parses a value when it is first asked for
                     return source
     return None
+
+
+def _fill_from_file_meta(source: Dataset) -> None:
+    """Some anonymisers leave an image's class only there."""
+    for keyword in ("SOPClassUID", "SOPInstanceUID"):
+        if not source.get(keyword):
+            setattr(source, keyword, getattr(source, "file_meta", {}).get(f"MediaStorage{keyword}"))
+
+
+def is_unchanged(image: CohortImage) -> bool:
+    """Whether the file is still the one that was analysed."""
+    try:
+        check_unchanged(image.path, image.header)
+        return read_header(image.path) == image.header
+    except UnusableImage:
+        return False
+
+
+def is_other_image(source: Dataset) -> bool:
+    """Whether the header says that it is no standard mammogram: a volume or raw data, say."""
+    try:
+        check_is_mammogram(source)
+    except Refusal:
+        return "Rows" in source  # or else it is a mammogram whose header is cut short
+    except Exception:  # a damaged header says nothing
+        return False
+    return False
 
 
 def is_image(source: Dataset) -> bool:

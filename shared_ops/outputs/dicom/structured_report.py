@@ -7,16 +7,17 @@ from pydicom import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from shared_ops.outputs.dicom.findings import BreastScore, ImageFindings, Study
 from shared_ops.outputs.dicom.identity import (
     MANUFACTURER,
     RESEARCH_ONLY,
     derived_uid,
     instance,
     mark_label,
+    outline_of,
     printable,
 )
 from shared_ops.outputs.dicom.sources import can_be_referenced, reference, set_attributes
+from shared_ops.outputs.dicom.studies import ReportedBreast, ReportedImage, ReportedStudy
 from shared_ops.outputs.results import ModelSummary
 
 SERIES_NUMBER = 9001  # after the images, in viewers that sort by it
@@ -43,8 +44,8 @@ _BREASTS = {"L": "Left breast", "R": "Right breast"}
 _CONTAINS = sr.RelationshipTypeValues.CONTAINS
 
 
-def structured_report(model: ModelSummary, study: Study) -> Dataset:
-    breasts: dict[BreastScore, list[ImageFindings]] = {}
+def structured_report(model: ModelSummary, study: ReportedStudy) -> Dataset:
+    breasts: dict[ReportedBreast, list[ReportedImage]] = {}
     for image in study.images:
         if image.breast:
             breasts.setdefault(image.breast, []).append(image)
@@ -93,17 +94,22 @@ def structured_report(model: ModelSummary, study: Study) -> Dataset:
     return report
 
 
-def _summary(model: ModelSummary, study: Study, flagged: int) -> tuple[str, str]:
+def _summary(model: ModelSummary, study: ReportedStudy, flagged: int) -> tuple[str, str]:
     """A few words for the series list, and a sentence. Only a whole study has "no findings"."""
-    analysed, total = sum(image.analysed for image in study.images), len(study.images)
-    counts = f"Images analysed: {analysed} of {total}."
+    analysed, left_out = len(study.analysed), len(study.left_out)
+    counts = f"Images analysed: {analysed} of {analysed + left_out}."
+    if others := len(study.images) - analysed - left_out:
+        counts += f" Repeats and other kinds of image, which were not analysed: {others}."
     if not analysed:
         return "not analysed", f"Not analysed. {counts} This report says nothing about the breasts."
     found = f"{'Marks' if model.kind == 'detector' else 'Breasts'} flagged"
-    if analysed < total:
+    if missing := study.missing_views:
+        named = all(image.side and image.view for image in study.analysed)
+        counts += f" Standard views not analysed: {', '.join(missing) if named else len(missing)}."
+    if left_out or missing:
         return (
             f"{flagged} flagged, partly analysed",
-            f"Partly analysed. {counts} {found} on those: {flagged}. The rest were not analysed.",
+            f"Partly analysed. {found} on the analysed images: {flagged}. {counts}",
         )
     if flagged:
         return f"{flagged} flagged", f"{found}: {flagged}. {counts}"
@@ -121,7 +127,7 @@ def _algorithm(model: ModelSummary) -> sr.AlgorithmIdentification:
 
 
 def _breast_group(
-    model: ModelSummary, breast: BreastScore, images: list[ImageFindings]
+    model: ModelSummary, breast: ReportedBreast, images: list[ReportedImage]
 ) -> sr.MeasurementsAndQualitativeEvaluations:
     names = CLASS_SCORES | {name: CLASS_PROBABILITIES[name] for name in breast.calibrated}
     measurements = [_number(names[name], value) for name, value in breast.probabilities]
@@ -144,7 +150,7 @@ def _breast_group(
 
 
 def _mark_groups(
-    model: ModelSummary, image: ImageFindings
+    model: ModelSummary, image: ReportedImage
 ) -> list[sr.PlanarROIMeasurementsAndQualitativeEvaluations]:
     return [
         sr.PlanarROIMeasurementsAndQualitativeEvaluations(
@@ -154,7 +160,7 @@ def _mark_groups(
             ),
             referenced_region=sr.ImageRegion(
                 sr.GraphicTypeValues.POLYLINE,
-                np.array(mark.outline),
+                np.array(outline_of(mark)),
                 sr.SourceImageForRegion(image.source.SOPClassUID, image.uid),
             ),
             finding_type=codes.SCT.Lesion,
@@ -166,7 +172,7 @@ def _mark_groups(
 
 
 def _image_group(
-    model: ModelSummary, image: ImageFindings, number: int
+    model: ModelSummary, image: ReportedImage, number: int
 ) -> sr.MeasurementsAndQualitativeEvaluations:
     status = ANALYSED if image.analysed else NOT_ANALYSED
     label = " ".join(filter(None, [f"Image {number}", image.side, image.view]))
@@ -177,10 +183,10 @@ def _image_group(
         qualitative_evaluations=[sr.QualitativeEvaluation(STATUS, status)],
         source_images=[_source(image)] if can_be_referenced(image.source) else None,
     )
-    if not image.analysed:
-        group[0].ContentSequence.append(
-            _text(codes.DCM.Comment, f"Skipped: {image.skipped_because}")
-        )
+    if not image.analysed or image.put_right:
+        remark = f"Put right first: {image.put_right!s}"
+        remark = remark if image.analysed else f"Skipped: {image.skipped_because}"
+        group[0].ContentSequence.append(_text(codes.DCM.Comment, remark))
     return group
 
 
@@ -188,7 +194,7 @@ def _site(side: str) -> list[sr.FindingSite]:
     return [sr.FindingSite(codes.SCT.Breast, laterality=_LATERALITIES.get(side))]
 
 
-def _source(image: ImageFindings) -> sr.SourceImageForMeasurementGroup:
+def _source(image: ReportedImage) -> sr.SourceImageForMeasurementGroup:
     return sr.SourceImageForMeasurementGroup(image.source.SOPClassUID, image.uid)
 
 

@@ -1,58 +1,75 @@
-"""Write each study's objects, and say what gets none."""
+"""Write each study's objects, and refuse to pass over one that gets none."""
 
 import logging
 from pathlib import Path
 
 from pydicom import Dataset
 
+from shared_ops.errors import UserError
 from shared_ops.files import replacing
-from shared_ops.outputs.dicom.findings import (
-    Study,
-    findings_by_image,
-    load_study,
-    names_by_study,
-)
 from shared_ops.outputs.dicom.presentation_state import presentation_state
 from shared_ops.outputs.dicom.structured_report import structured_report
+from shared_ops.outputs.dicom.studies import ReportedStudy, files_by_study, load_study
 from shared_ops.outputs.results import ModelSummary, Results
 from shared_ops.reading.quiet import quiet_libraries
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 logging.getLogger("highdicom").setLevel(logging.WARNING)  # it narrates every module it copies
+
+FAILURES_LISTED = 10
 
 
 def write_dicom_results(folder: Path, model: ModelSummary, results: Results) -> list[Path]:
     """Write `SR.<UID>.dcm` for each study, and `PR.<UID>.dcm` for each image a detector analysed.
 
-    Returns the files written. A study whose objects cannot be made gets a warning and no file.
+    Returns the files written. If an analysed image gets no object, that is a `UserError` once
+    the other studies are written. Picture files beside DICOM ones get only a warning.
     """
-    findings = findings_by_image(model, results)
-    written = []
+    written, failures = [], []
     with quiet_libraries():
-        studies, homeless = names_by_study(results)
-        if homeless:
-            log.warning(
-                "No DICOM results for %d file(s), such as %r: not DICOM, or no Study Instance UID "
-                "can be read. They are in the CSV tables only.",
-                len(homeless),
-                homeless[0],
-            )
-        for uid, names in studies.items():
+        studies, homeless = files_by_study(results)
+        for uid, files in studies.items():
             try:
-                study = load_study(uid, {name: findings[name] for name in names}, results)
-                objects = _objects(model, study)
+                objects = _objects(model, load_study(uid, files))
             except Exception as error:  # highdicom raises many kinds on an odd header
-                log.warning("No DICOM results for the study of %r. %s", names[0], error)
+                failure = f"The study of {files[0].path}: {error}"
+                if files[0].analysed_as:
+                    failures.append(failure)
+                else:
+                    logger.warning("No DICOM report says that nothing was analysed. %s", failure)
                 continue
             for dataset in objects:
-                path = Path(folder) / f"{dataset.Modality}.{dataset.SOPInstanceUID}.dcm"
-                with replacing(path) as partial:
+                written.append(Path(folder) / f"{dataset.Modality}.{dataset.SOPInstanceUID}.dcm")
+                with replacing(written[-1]) as partial:
                     dataset.save_as(partial, enforce_file_format=True)
-                written.append(path)
+
+    analysed = [file.analysed_as for file in homeless if file.analysed_as]
+    pictures = [image for image in analysed if not image.header.is_dicom]
+    failures += [
+        f"{image.path} has no Study Instance UID. Export it again."
+        for image in analysed
+        if image.header.is_dicom
+    ]
+    if pictures:
+        fact = (
+            f"{len(pictures):,} analysed file(s), such as {pictures[0].image!r}, are not DICOM, "
+            "so no object can refer to them."
+        )
+        if len(pictures) == len(results.images):
+            failures.append(f"{fact} Give the DICOM files, or leave out --dicom.")
+        else:
+            logger.warning("%s They are in the CSV tables only.", fact)
+    if failures:
+        more = len(failures) - FAILURES_LISTED
+        lines = [*failures[:FAILURES_LISTED], *[f"And {more:,} more."] * (more > 0)]
+        raise UserError(
+            "DICOM results that were asked for are missing; all other results are written.\n  "
+            + "\n  ".join(lines)
+        )
     return written
 
 
-def _objects(model: ModelSummary, study: Study) -> list[Dataset]:
-    drawn = [image for image in study.images if image.analysed and model.kind == "detector"]
+def _objects(model: ModelSummary, study: ReportedStudy) -> list[Dataset]:
+    drawn = study.analysed if model.kind == "detector" else []
     states = [presentation_state(model, study, image) for image in drawn]
     return [structured_report(model, study), *states]

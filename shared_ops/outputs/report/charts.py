@@ -16,9 +16,10 @@ from numpy.typing import NDArray
 
 from shared_ops.metrics.detection import FROC_RATES
 from shared_ops.metrics.intervals import Metric
+from shared_ops.outputs.evaluation import Evaluation
 from shared_ops.outputs.report.metric_tables import OUTPUTS, UNITS, plain_name
 from shared_ops.outputs.report.pages import basis
-from shared_ops.outputs.results import Evaluation, ModelSummary
+from shared_ops.outputs.results import ModelSummary
 
 _GREY = "#8a94a0"
 _STYLE = {

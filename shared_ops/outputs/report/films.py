@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from shared_ops.cohort.records import CohortImage
 from shared_ops.errors import UnusableImage
-from shared_ops.geometry.breast import find_breast
+from shared_ops.geometry.digest import picture_digest
+from shared_ops.geometry.judgement import Judgement, judge
 from shared_ops.geometry.placement import Placement
-from shared_ops.outputs.results import HeatMap
+from shared_ops.outputs.results import HeatMap, Provenance
 from shared_ops.reading import read_mammogram
 
 HEIGHT = 560
@@ -42,60 +43,78 @@ class Film:
     heat: str = ""
     boxes: tuple[Box, ...] = ()
     mirrored: bool = False
+    put_right: str = ""
     note: str = ""  # in place of the picture
 
 
-def draw_film(image: CohortImage, boxes: Sequence[Box], heat_map: HeatMap | None) -> Film:
-    """A right breast faces left and a left one right. One of unknown side stays as stored."""
-    film = Film(image.side, image.view, image.image)
+def draw_film(
+    image: CohortImage, boxes: Sequence[Box], heat_map: HeatMap | None, origin: Provenance
+) -> Film:
+    """As the network saw it, but a right breast faces left. One of unknown side is not mirrored."""
+    film = Film(image.side, image.view, image.image, put_right=str(origin.put_right))
     try:
-        pixels = read_mammogram(image.path).pixels
+        judged = judge(read_mammogram(image.path, image.header))
     except UnusableImage as error:
-        return replace(film, note=f"This file can no longer be read: {error.reason}.")
-    rows, columns = image.header.rows, image.header.columns
-    if pixels.shape != (rows, columns):
+        return replace(film, note=f"This file can no longer be shown: {error.reason}.")
+    is_another = origin.digest and not picture_digest(judged).startswith(origin.digest)
+    if is_another or judged.pixels.shape != (image.header.rows, image.header.columns):
         return replace(film, note="This file has changed since it was scored.")
 
-    width = int(np.clip(round(HEIGHT * columns / rows), HEAT_STEP, 2 * HEIGHT))
-    small = _resized(pixels, width, HEIGHT)
-    breast = find_breast(small)
-    heat = heat_map.placement.grid_to_stored(heat_map.grid, (HEIGHT, width)) if heat_map else None
-    corners = np.reshape([box.corners for box in boxes], (-1, 4))
-    corners = corners * np.tile([width / columns, HEIGHT / rows], 2)
+    breast, whole = judged.breast, _hung(judged, image.side)
+    width = whole.canvas[1]
+    small = _on_film(judged.pixels, whole)
+    heat = None if heat_map is None else _on_film(_reduced_heat(heat_map, whole), whole)
+    corners = whole.boxes_to_canvas([box.corners for box in boxes])
 
     # Air is cut from the sides only, so that both breasts keep one scale. A mark or a hot spot
     # in the air stays in view, since it shows a model that reads labels.
-    margins = (0, MARGIN * HEIGHT) if breast.chest_wall_left else (-MARGIN * HEIGHT, 0)
-    wanted = [*np.add(breast.box[::2], margins), *corners[:, ::2].ravel()]
+    tissue = whole.boxes_to_canvas(breast.box)[0, ::2]
+    faces_right = breast.chest_wall_left != whole.flip_x
+    margins = (0, MARGIN * HEIGHT) if faces_right else (-MARGIN * HEIGHT, 0)
+    wanted = [*(tissue + margins), *corners[:, ::2].ravel()]
     if heat is not None:
         wanted += list(np.flatnonzero(heat.max(axis=0) >= VISIBLE_HEAT))
-    left, right = max(0, int(min(wanted))), min(width, int(max(wanted)) + 1)
-    hung = Placement(
-        stored_shape=(HEIGHT, width),
-        canvas=(100, 100),
-        crop=(left, 0, right, HEIGHT),
-        target=(0, 0, 100, 100),
-        flip_x=image.side == ("R" if breast.chest_wall_left else "L"),
-        flip_y=image.header.upside_down,
-    )
+    left, right = int(np.clip(min(wanted), 0, width - 1)), min(width, int(max(wanted)) + 1)
+    percents = 100 * (corners - (left, 0, left, 0)) / np.tile([right - left, HEIGHT], 2)
     white = max(breast.bright + 0.15 * (breast.bright - breast.air), breast.air + 1e-6)
-    grey = (_turned(small, hung) - breast.air) / (white - breast.air)
+    grey = (small[:, left:right] - breast.air) / (white - breast.air)
     return replace(
         film,
         width=right - left,
         picture=_data_uri("jpeg", grey, cv2.IMWRITE_JPEG_QUALITY, JPEG_QUALITY),
-        heat="" if heat is None else _heat_picture(_turned(heat, hung)),
+        heat="" if heat is None else _heat_picture(heat[:, left:right]),
         boxes=tuple(
-            replace(box, corners=tuple(placed.tolist()))
-            for box, placed in zip(boxes, hung.boxes_to_canvas(corners), strict=True)
+            replace(box, corners=tuple(placed))
+            for box, placed in zip(boxes, percents.tolist(), strict=True)
         ),
-        mirrored=hung.flip_x,
+        mirrored=whole.flip_x and not judged.on_its_side,
     )
 
 
-def _turned(pixels: NDArray[np.float32], hung: Placement) -> NDArray[np.float32]:
-    cut = pixels[:, hung.crop[0] : hung.crop[2]]
-    return cut[:: -1 if hung.flip_y else 1, :: -1 if hung.flip_x else 1]
+def _hung(judged: Judgement, side: str) -> Placement:
+    """From the stored image to the whole film, upright and HEIGHT pixels tall."""
+    left, top, right, bottom = judged.film
+    across, down = (right - left, bottom - top)[:: -1 if judged.on_its_side else 1]
+    width = int(np.clip(round(HEIGHT * across / down), HEAT_STEP, 2 * HEIGHT))
+    upright = judged.placement(judged.film, (HEIGHT, width), (0, 0, width, HEIGHT))
+    return replace(upright, flip_x=side == ("R" if judged.breast.chest_wall_left else "L"))
+
+
+def _reduced_heat(heat_map: HeatMap, hung: Placement) -> NDArray[np.float32]:
+    """Over the stored image, with no more pixels than the film needs."""
+    rows, columns = (
+        np.ceil(np.multiply(hung.stored_shape, min(*hung.scale, 1))).astype(int).tolist()
+    )
+    return heat_map.placement.grid_to_stored(heat_map.grid, (rows, columns))
+
+
+def _on_film(picture: NDArray[np.float32], hung: Placement) -> NDArray[np.float32]:
+    """`picture` spans the stored image, at any size."""
+    scale = np.divide(picture.shape, hung.stored_shape)[::-1]
+    low, high = np.reshape(hung.crop, (2, 2)) * scale
+    left, top, right, bottom = map(int, np.concatenate([np.floor(low), np.ceil(high)]))
+    height, width = hung.canvas[:: -1 if hung.transposed else 1]
+    return hung.turn(_resized(picture[top:bottom, left:right], width, height))
 
 
 def _resized(pixels: NDArray[np.float32], width: int, height: int) -> NDArray[np.float32]:

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 
-from shared_ops.cohort.lesions import BOX
-from shared_ops.cohort.records import CohortImage
 from shared_ops.outputs.report.films import BLANK_WIDTH, Box, Film, draw_film
-from shared_ops.outputs.results import ModelSummary, Results
+from shared_ops.outputs.results import ImageResult, Prediction, Results
 from shared_ops.parallel import map_ahead
 
 MOST_FILMS = 8  # of one study
@@ -18,34 +16,38 @@ Hanging = list[tuple[Film, ...]]  # pairs, or a film alone
 
 @dataclass(frozen=True, slots=True)
 class Exhibit:
-    """Images to be shown together, the most important first."""
+    """Predictions to be shown together, the most important first."""
 
-    images: Sequence[CohortImage]
+    cases: Sequence[Prediction]
     score: float | None  # the mark with this score is drawn even if it is not flagged
 
 
 def draw_exhibits(
-    model: ModelSummary, results: Results, exhibits: Sequence[Exhibit], *, with_truth: bool
+    results: Results, exhibits: Sequence[Exhibit], *, with_truth: bool
 ) -> list[list[Film]]:
-    """Each exhibit's films: with marks for the detector, and heat maps for the classifier."""
-    jobs = [(image, each.score) for each in exhibits for image in each.images[:MOST_FILMS]]
-    shown = results.detections["image"].isin({image.image for image, _ in jobs})
-    marks: dict[str, list[Box]] = {image.image: [] for image, _ in jobs}
-    for row in results.detections[shown].sort_values("score", ascending=False).to_dict("records"):
-        kind = "flagged" if row["flagged"] else "candidate"
-        marks[row["image"]].append(Box(tuple(row[edge] for edge in BOX), kind, row["score"]))
+    """Each exhibit's films: with a detector's marks, or a classifier's heat maps."""
 
-    def draw(job: tuple[CohortImage, float | None]) -> Film:
-        image, score = job
+    def draw(job: tuple[Prediction, int, float | None]) -> Film:
+        case, view, score = job
+        image, heat_map = case.images[view], None
         boxes = [Box(lesion.box, "truth") for lesion in image.lesions[:MOST_BOXES] if with_truth]
-        boxes += [
-            mark for mark in marks[image.image] if mark.kind == "flagged" or mark.score == score
-        ][:MOST_BOXES]
-        heat_map = results.heat_maps.get(image.image) if model.kind == "classifier" else None
-        return draw_film(image, boxes, heat_map)
+        if isinstance(case, ImageResult):
+            boxes += [
+                Box(mark.box, "flagged" if mark.flagged else "candidate", mark.score)
+                for mark in case.marks
+                if mark.flagged or mark.score == score
+            ][:MOST_BOXES]
+        elif case.heat_maps:
+            heat_map = case.heat_maps[view]
+        return draw_film(image, boxes, heat_map, results.provenance_of(image))
 
-    films = iter(list(map_ahead(draw, jobs)))
-    return [list(islice(films, min(len(each.images), MOST_FILMS))) for each in exhibits]
+    jobs = [
+        [(case, view, each.score) for case in each.cases for view in range(len(case.images))]
+        for each in exhibits
+    ]
+    jobs = [own[:MOST_FILMS] for own in jobs]
+    films = iter(list(map_ahead(draw, chain.from_iterable(jobs))))
+    return [list(islice(films, len(own))) for own in jobs]
 
 
 def hang(films: Sequence[Film]) -> Hanging:

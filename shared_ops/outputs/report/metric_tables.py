@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from shared_ops.metrics.intervals import Metric
+from shared_ops.outputs.evaluation import Subgroup
 
 Metrics = Mapping[str, Metric]
 
@@ -15,6 +16,7 @@ HEADLINES = {
         "sensitivity_at_1",
         "mean_sensitivity",
         "miou",
+        "study/auroc",
     ),
     "classifier": (
         "breast/auroc",
@@ -29,6 +31,7 @@ UNITS = {
     "image": "Per image",
     "breast": "Per breast",
     "study": "Per study",
+    "no_pixels": "With no pixels, per breast: 0.5 is chance",
 }
 OUTPUTS = {
     "stage_one": "One view, no prompts",
@@ -49,6 +52,10 @@ _SHARES = {
 _OTHERS = {
     "auroc": "AUROC",
     "cancer_auroc": "AUROC, any cancer against none",
+    "year_auroc": "AUROC of the year alone",
+    "scanner_auroc": "AUROC of the scanner alone",
+    "site_auroc": "AUROC of the site alone",
+    "combined_auroc": "AUROC of all three together",
     "false_marks_per_image": "False marks per image",
     "cancers_per_1000": "Cancers found per 1,000",
     "average_precision": "Average precision",
@@ -127,15 +134,12 @@ def output_table(metrics: Metrics) -> Table | None:
     )
 
 
-def subgroup_table(
-    kind: str, column: str, groups: Mapping[str, Metrics], patients: Mapping[str, int]
-) -> Table:
-    keys = [key for key in HEADLINES[kind] if any(key in metrics for metrics in groups.values())]
-    rows = []
-    for value, metrics in groups.items():
-        count = patients.get(value)
-        size = Cell("", "", f"{count:,}", "", "") if count else None
-        rows.append((value, [size, *_cells(keys, metrics)]))
+def subgroup_table(kind: str, column: str, groups: Mapping[str, Subgroup]) -> Table:
+    keys = [key for key in HEADLINES[kind] if any(key in one.metrics for one in groups.values())]
+    rows = [
+        (value, [Cell("", "", f"{group.patients:,}", "", ""), *_cells(keys, group.metrics)])
+        for value, group in groups.items()
+    ]
     return Table(column, ["Patients", *map(_full_name, keys)], rows)
 
 

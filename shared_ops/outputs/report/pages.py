@@ -1,33 +1,37 @@
 """Filling the templates, and what every page says."""
 
+from collections import Counter
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import pandas as pd
 
 from shared_ops.files import write_text
-from shared_ops.outputs.results import ModelSummary
+from shared_ops.outputs.results import UNCALIBRATED, ModelSummary, Results
 
 SKIPPED_LISTED = 1000
 REASONS_LISTED = 8
 
 
-def write_page(path: Path, template: str, model: ModelSummary, **content: object) -> None:
+def render(template: str, model: ModelSummary, **content: object) -> str:
     page = (
         _environment()
         .get_template(template)
         .render(model=model, detector=model.kind == "detector", basis=basis(model), **content)
     )
     # A file name that is not UTF-8 reaches Python with surrogates, which cannot be encoded.
-    write_text(path, page.encode(errors="backslashreplace").decode())
+    return page.encode(errors="backslashreplace").decode()
+
+
+def write_page(path: Path, template: str, model: ModelSummary, **content: object) -> None:
+    write_text(path, render(template, model, **content))
 
 
 def basis(model: ModelSummary) -> str:
     """What stands beside every probability."""
     if not model.calibrated or model.prevalence is None:
-        return "uncalibrated"
+        return UNCALIBRATED
     return f"at prevalence {100 * model.prevalence:.3g}%"
 
 
@@ -40,12 +44,13 @@ def score_text(score: float) -> str:
     return f"{score:#.2g}" if 0 < score < 0.1 else f"{score:.2f}"
 
 
-def skipped_files(skipped: pd.DataFrame) -> dict[str, Any]:
-    counts = skipped["reason"].value_counts()
+def skipped_files(results: Results) -> dict[str, Any]:
+    files = sorted((file.image, file.reason) for file in results.skipped_files)
+    reasons = Counter(reason for _, reason in files).most_common(REASONS_LISTED)
     return {
-        "count": len(skipped),
-        "reasons": list(counts[counts > 1].head(REASONS_LISTED).items()),
-        "rows": skipped[["image", "reason"]].head(SKIPPED_LISTED).to_numpy().tolist(),
+        "count": len(files),
+        "reasons": [(reason, count) for reason, count in reasons if count > 1],
+        "rows": files[:SKIPPED_LISTED],
     }
 
 

@@ -9,7 +9,7 @@ from shared_ops.metrics.calibration import probability_metrics
 from shared_ops.metrics.classification import class_metrics, screening_metrics
 from shared_ops.metrics.ranking import auroc, roc_metrics
 from shared_ops.metrics.statistic import Ints, Statistic, combined, macro, noted, withheld
-from shared_ops.scoring.breast_outputs import Calls
+from shared_ops.scoring.breasts.scored import Calls
 
 UNLABELLED = -1
 

@@ -7,8 +7,14 @@ import numpy as np
 from shared_ops.metrics.calibration import log_odds
 from shared_ops.metrics.statistic import Bools, Floats, Ints
 from shared_ops.scoring import cases
-from shared_ops.scoring.breast_metrics import UNLABELLED, true_classes
-from shared_ops.scoring.breast_outputs import OUTPUTS, Raw, delivered_rows, raw_outputs
+from shared_ops.scoring.breasts.scored import (
+    OUTPUTS,
+    Raw,
+    ScoredBreast,
+    delivered_rows,
+    raw_outputs,
+)
+from shared_ops.scoring.breasts.statistics import UNLABELLED, true_classes
 from shared_ops.scoring.operating_point import (
     DEFAULT_SPECIFICITY,
     FEWEST_CASES,
@@ -20,7 +26,6 @@ from shared_ops.scoring.operating_point import (
     fit_threshold,
     percent,
 )
-from shared_ops.scoring.scored import ScoredBreast
 
 
 def fit(scored: Sequence[ScoredBreast], classes: Sequence[str], rule: Rule) -> OperatingPoint:

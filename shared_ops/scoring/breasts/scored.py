@@ -1,4 +1,4 @@
-"""The classifier's four outputs, and reading each one at an operating point."""
+"""A classifier's raw outputs, up to four for a breast, and reading them at an operating point."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,13 +6,27 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from shared_ops.cohort.records import CohortImage
 from shared_ops.metrics.calibration import probability
 from shared_ops.metrics.statistic import Bools, Floats, Ints
+from shared_ops.outputs.results import BreastScore, HeatMap
 from shared_ops.scoring.cases import require_finite
 from shared_ops.scoring.operating_point import OperatingPoint
-from shared_ops.scoring.scored import ScoredBreast
 
 OUTPUTS = ("stage_one", "single_view", "mean_of_views", "joint")
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ScoredBreast:
+    """The logits for one breast, from one view or from CC then MLO."""
+
+    images: tuple[CohortImage, ...]
+    label: str
+    stage_one: NDArray[np.float32] | None  # views x classes, without prompts; None if not needed
+    single_view: NDArray[np.float32] | None  # views x classes; None if prompts were never tuned
+    joint: NDArray[np.float32] | None  # classes; None for one view, or without tuned prompts
+    heat_maps: tuple[HeatMap, ...] = ()  # one for each image
+    embedding: NDArray[np.float32] | None = None  # features, on request
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,3 +132,24 @@ def read_delivered(
         np.concatenate([part.probabilities for part in parts]),
         np.concatenate([part.call for part in parts]),
     )[np.argsort(np.concatenate([raw.breast for raw in rows.values()]))]
+
+
+def interpret(
+    scored: Sequence[ScoredBreast], classes: Sequence[str], point: OperatingPoint
+) -> list[BreastScore]:
+    calls = read_delivered(scored, raw_outputs(scored, len(classes)), point)
+    rows = zip(
+        calls.score.tolist(), calls.flagged.tolist(), calls.probabilities.tolist(), strict=True
+    )
+    return [
+        BreastScore(
+            breast.images,
+            score,
+            flagged,
+            dict(zip(classes, probabilities, strict=True)),
+            point.calibration_of(delivered_output(breast)),
+            breast.heat_maps,
+            breast.embedding,
+        )
+        for breast, (score, flagged, probabilities) in zip(scored, rows, strict=True)
+    ]

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypedDict, TypeVar
 
@@ -17,7 +18,8 @@ from shared_ops.cohort.records import Breast, Cohort, CohortImage
 from shared_ops.cohort.tables import read_table
 from shared_ops.errors import UserError
 from shared_ops.metrics.statistic import Bools, Floats
-from shared_ops.outputs.results import IMAGE_SEPARATOR
+from shared_ops.outputs.results import patient_of
+from shared_ops.outputs.tables import IMAGE_SEPARATOR, SEEN_IN
 
 KIND_COLUMNS = ("p_benign", "p_dcis", "p_invasive")
 _KEYS = ("image", "images", "patient_id", "study_id", "side")
@@ -49,6 +51,13 @@ class Submission:
     no_scores: str
     no_flags: str
     analysed: "Submission | None" = None  # with marks: a row for each image that was looked at
+    beside: "Submission | None" = None  # with marks named alone: their folder's predictions
+
+    @property
+    def run_table(self) -> "Submission | None":
+        """The predictions that a run of ours wrote, if these results come from one."""
+        table = self.analysed or self.beside or self
+        return table if {SEEN_IN, "calibration"} & set(table.table) else None
 
     @property
     def has_marks(self) -> bool:
@@ -72,7 +81,12 @@ def read_submission(source: str | Path) -> Submission:
     """Read a table, or a folder that holds predictions.csv, detections.csv or both."""
     path = Path(source).expanduser()
     if not path.is_dir():
-        return _read(path)
+        submission = _read(path)
+        if submission.has_marks and path == find_table(path.parent, "detections"):
+            with suppress(UserError):  # another tool's predictions need not be readable
+                beside = find_table(path.parent, "predictions")
+                return replace(submission, beside=_read(beside) if beside else None)
+        return submission
     predictions, detections = find_table(path, "predictions"), find_table(path, "detections")
     cases = _read(predictions) if predictions else None
     if detections and not (cases and "p_malignant" in cases.table):
@@ -86,7 +100,7 @@ def read_submission(source: str | Path) -> Submission:
 
 
 def _read(path: Path, analysed: Submission | None = None) -> Submission:
-    table = read_table(path, (), (*_KEYS, *BOX, *_SAID, *KIND_COLUMNS), aliases=_ALIASES)
+    table = read_table(path, (), (*_KEYS, *BOX, *_SAID, *KIND_COLUMNS, SEEN_IN), aliases=_ALIASES)
     has_marks = any(name in table for name in BOX)
     scored = next((name for name in ("p_malignant", "score") if name in table), None)
     if has_marks:
@@ -174,6 +188,17 @@ def images_of(submission: Submission, cohort: Cohort) -> list[CohortImage]:
         raise _not_listed("image", name, cohort)
 
     return _parse_rows(submission.path, submission.table, image_of)
+
+
+def patients_of(submission: Submission, cohort: Cohort) -> list[str]:
+    """Each row's patient, as the cohort names her; "" if the row says nothing."""
+    find = _image_finder(cohort)
+
+    def patient(cells: Cells) -> str:
+        image = find(cells.get("image") or cells.get("images", "").split(IMAGE_SEPARATOR)[0])
+        return patient_of(image) if image else cells.get("patient_id", "")
+
+    return _parse_rows(submission.path, submission.table, patient)
 
 
 def boxes_of(submission: Submission, images: Sequence[CohortImage]) -> Floats:

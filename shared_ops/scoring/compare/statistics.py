@@ -11,18 +11,11 @@ from shared_ops.cohort.records import Breast, Cohort, CohortImage
 from shared_ops.cohort.selection import annotated_images, class_names
 from shared_ops.errors import UserError
 from shared_ops.metrics.statistic import Statistic, combined, withheld
+from shared_ops.outputs.results import patient_of
 from shared_ops.scoring import cases
-from shared_ops.scoring.breast_metrics import call_statistic, true_classes
-from shared_ops.scoring.breast_outputs import Calls
-from shared_ops.scoring.mark_metrics import (
-    Matches,
-    flagged_mark_calibration,
-    image_statistic,
-    lesion_statistic,
-    match_marks,
-)
-from shared_ops.scoring.operating_point import DEFAULT_SPECIFICITY
-from shared_ops.scoring.submission import (
+from shared_ops.scoring.breasts.scored import Calls
+from shared_ops.scoring.breasts.statistics import call_statistic, true_classes
+from shared_ops.scoring.compare.submission import (
     KIND_COLUMNS,
     Submission,
     boxes_of,
@@ -31,37 +24,54 @@ from shared_ops.scoring.submission import (
     numbers,
     rows_of_breasts,
 )
+from shared_ops.scoring.marks.matching import (
+    Matches,
+    flagged_mark_calibration,
+    image_statistic,
+    lesion_statistic,
+    match_marks,
+)
+from shared_ops.scoring.operating_point import DEFAULT_SPECIFICITY
 
 _SPECIFICITIES = (DEFAULT_SPECIFICITY,)
 _CURE = "Score both on the same cases, or name the split that they share."
 
 
 @dataclass(frozen=True)
-class Contest:
+class PairedStatistics:
     statistics: list[Statistic]  # one for each submission, over the same patients
     patients: int
     notes: list[str]  # what was scored; no id, path or date
 
 
-def mark_contest(submissions: Sequence[Submission], cohort: Cohort, split: str) -> Contest:
-    eligible = [image for image in annotated_images(cohort.images)[0] if split in ("", image.split)]
+def mark_statistics(
+    submissions: Sequence[Submission], cohort: Cohort, held_out: Sequence[CohortImage]
+) -> PairedStatistics:
+    outlined = set(annotated_images(held_out)[0])
+    eligible = [image for image in held_out if image in outlined or image.label]
     marked = [images_of(each, cohort) for each in submissions]
     listed = [set(images_of(each.analysed, cohort)) for each in submissions if each.analysed]
     if listed:
-        _require_same("patients", *(_patients(each.intersection(eligible)) for each in listed))
+        _require_same("patients", *(_patients(each & outlined) for each in listed))
         images = [image for image in eligible if all(image in each for each in listed)]
     else:
         # A table of marks does not say which images drew none, so the split has to.
         images = [image for image in eligible if image.split == "test"] or eligible
     if not images:
-        raise UserError(f"{cohort.source} has no annotated image among those to score. {_CURE}")
+        raise UserError(
+            f"{cohort.source} has no annotated or labelled image to score, among the patients who "
+            f"neither trained nor tuned a model. {_CURE}"
+        )
 
     names = _patients(images)
     patients = cases.Patients(names)
-    notes, statistics = [_coverage("annotated images", images, eligible)], []
+    what = "annotated images" if len(outlined) == len(eligible) else "annotated or labelled images"
+    notes, statistics = [_coverage(what, images, eligible)], []
     for submission, owners in zip(submissions, marked, strict=True):
         own = _patients(set(owners).intersection(eligible))
-        if stray := (own - names if own else _patients(owners)):
+        if stray := (
+            _patients(outlined.intersection(owners)) - names if own else _patients(owners)
+        ):
             raise UserError(
                 f"{submission.path} has marks for {len(stray):,} patients, such as {min(stray)!r}, "
                 f"who are not among the {len(names):,} to score. {_CURE}"
@@ -72,7 +82,7 @@ def mark_contest(submissions: Sequence[Submission], cohort: Cohort, split: str) 
                 "looked at and found clear."
             )
         statistics.append(_mark_statistic(submission, owners, images, patients, cohort))
-    return Contest(statistics, len(patients), notes)
+    return PairedStatistics(statistics, len(patients), notes)
 
 
 def _mark_statistic(
@@ -87,31 +97,37 @@ def _mark_statistic(
         rows[image].append(row)
     boxes, score, flagged = boxes_of(submission, owners), submission.score, submission.flagged
     own = {image: rows[image] for image in images}
-    matches = Matches.of(
-        [match_marks(image, boxes[at], score[at], flagged[at]) for image, at in own.items()]
-    )
+    marked = [match_marks(image, boxes[at], score[at], flagged[at]) for image, at in own.items()]
+    outlined = set(annotated_images(images)[0])
+    matches = Matches.of([each for each in marked if each.image in outlined])
     calibration = flagged_mark_calibration(matches, patients)
     return combined(
         lesion_statistic(matches, patients, **submission.lacks),
         withheld(calibration, submission.no_probabilities or submission.no_flags),
         image_statistic(matches, patients, _SPECIFICITIES, **submission.lacks),
         cases.study_statistic(
-            matches.studies(cohort.images), patients, _SPECIFICITIES, **submission.lacks
+            Matches.of(marked).studies(cohort.images), patients, _SPECIFICITIES, **submission.lacks
         ),
     )
 
 
-def breast_contest(submissions: Sequence[Submission], cohort: Cohort, split: str) -> Contest:
+def breast_statistics(
+    submissions: Sequence[Submission], cohort: Cohort, held_out: Sequence[CohortImage]
+) -> PairedStatistics:
     breasts, _ = pair_views(cohort.images, strict=True)
     first = {breast: breast_images(breast)[0] for breast in breasts}
-    eligible = [breast for breast in breasts if breast.label and split in ("", first[breast].split)]
+    allowed = set(held_out)
+    eligible = [breast for breast in breasts if breast.label and first[breast] in allowed]
     rows = [rows_of_breasts(each, cohort, breasts) for each in submissions]
     covered = [[first[breast] for breast in eligible if breast in each] for each in rows]
     _require_same("patients", *map(_patients, covered))
     _require_same("breasts", *({image.image for image in each} for each in covered))
     scored = [breast for breast in eligible if breast in rows[0]]
     if not scored:
-        raise UserError(f"{cohort.source} has no label for any breast to score. {_CURE}")
+        raise UserError(
+            f"{cohort.source} has no label for any breast to score, among the patients who neither "
+            f"trained nor tuned a model. {_CURE}"
+        )
 
     labels = [breast.label for breast in scored]
     by_kind = "malignant" not in labels and all(
@@ -119,7 +135,7 @@ def breast_contest(submissions: Sequence[Submission], cohort: Cohort, split: str
     )
     classes = class_names("three_class" if by_kind else "binary")
     patients = cases.Patients(_patients(covered[0]))
-    patient = patients.rows(map(cases.patient_of, covered[0]))
+    patient = patients.rows(map(patient_of, covered[0]))
 
     def statistic(submission: Submission, own: dict[Breast, list[int]]) -> Statistic:
         calls = _calls(submission, [own[breast] for breast in scored], by_kind)
@@ -143,7 +159,7 @@ def breast_contest(submissions: Sequence[Submission], cohort: Cohort, split: str
         notes.append(
             "A table scores single images. A breast takes its highest score, and any flag."
         )
-    return Contest(list(map(statistic, submissions, rows)), len(patients), notes)
+    return PairedStatistics(list(map(statistic, submissions, rows)), len(patients), notes)
 
 
 def _calls(submission: Submission, rows: Sequence[list[int]], by_kind: bool) -> Calls:
@@ -158,7 +174,7 @@ def _calls(submission: Submission, rows: Sequence[list[int]], by_kind: bool) -> 
 
 
 def _patients(images: Collection[CohortImage]) -> set[str]:
-    return set(map(cases.patient_of, images))
+    return set(map(patient_of, images))
 
 
 def _require_same(what: str, first: set[str], second: set[str] | None = None) -> None:

@@ -8,12 +8,14 @@ from shared_ops.cohort.cells import parse_word
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.splits import with_listed_splits
 from shared_ops.errors import UserError
-from shared_ops.files import write_json, write_text
+from shared_ops.files import claiming, write_json, write_text
 from shared_ops.metrics.intervals import Metric, bootstrap, check_resamples
 from shared_ops.metrics.statistic import difference
-from shared_ops.scoring.contest import breast_contest, mark_contest
-from shared_ops.scoring.submission import read_submission
+from shared_ops.scoring.compare.held_out import held_out
+from shared_ops.scoring.compare.statistics import breast_statistics, mark_statistics
+from shared_ops.scoring.compare.submission import read_submission
 
+FILES = ("comparison.json", "comparison.md")
 _HEADINGS = {"first": "First", "second": "Second", "difference": "First minus second"}
 
 
@@ -27,14 +29,15 @@ def compare(
     splits: Path | None = None,
     resamples: int = 2000,
     seed: int = 0,
+    other_site: bool = False,
 ) -> str:
     """Write comparison.json and comparison.md, and return the Markdown.
 
     Each of `first` and `second` is an evaluation's output folder, or a table of predictions or
-    of marks from any tool.
+    of marks from any tool. Patients who trained or tuned either are left out.
     """
     check_resamples(resamples)
-    split = parse_word("split", split or "")
+    split = "" if (split or "").lower() == "all" else parse_word("split", split or "")
     sources = [str(source) for source in (first, second) if source is not None]
     submissions = [read_submission(source) for source in sources]
     if len({submission.has_marks for submission in submissions}) > 1:
@@ -49,14 +52,18 @@ def compare(
             f"{splits or cohort.source} has no row whose split is {split}. Fill that column in, "
             "or give the splits that training drew as --splits RUN/splits.csv."
         )
-    build = mark_contest if submissions[0].has_marks else breast_contest
-    contest = build(submissions, cohort, split)
+    images, notes = held_out(
+        submissions, cohort, split, splits_given=splits is not None, other_site=other_site
+    )
+    build = mark_statistics if submissions[0].has_marks else breast_statistics
+    paired = build(submissions, cohort, images)
+    notes = [*paired.notes, *notes]
 
-    statistics = contest.statistics
+    statistics = paired.statistics
     if len(statistics) == 2:
         statistics = [*statistics, difference(*statistics)]
     columns = {
-        name: bootstrap(statistic, contest.patients, resamples=resamples, seed=seed)
+        name: bootstrap(statistic, paired.patients, resamples=resamples, seed=seed)
         for name, statistic in zip(_HEADINGS, statistics, strict=False)
     }
     metrics = {
@@ -64,18 +71,31 @@ def compare(
         for name in columns["first"]
     }
     summary = dict(zip(_HEADINGS, sources, strict=False)) | {
-        "patients": contest.patients,
+        "patients": paired.patients,
         "resamples": resamples,
         "seed": seed,
-        "notes": contest.notes,
+        "notes": notes,
         "metrics": metrics,
     }
     method = f"Brackets hold 95% intervals, from {resamples:,} resamples of patients."
-    markdown = _markdown(sources, [*contest.notes, method], columns)
+    markdown = _markdown(sources, [*notes, method], columns)
     folder = Path(output_dir).expanduser()
-    write_json(folder / "comparison.json", summary)
-    write_text(folder / "comparison.md", markdown)
+    with claiming(folder, "compare", FILES, recognise=_earlier_comparison):
+        write_json(folder / FILES[0], summary)
+        write_text(folder / FILES[1], markdown)
     return markdown
+
+
+def _earlier_comparison(folder: Path) -> list[Path]:
+    """Those of FILES that read as a comparison's own."""
+    signs = ('"resamples"', "resamples of patients.")
+    return [
+        path
+        for name, sign in zip(FILES, signs, strict=True)
+        if (path := folder / name).is_file()
+        and sign in (text := path.read_text(encoding="utf-8", errors="replace"))
+        and text.startswith(('{\n  "first": ', "    First: "))
+    ]
 
 
 def _markdown(

@@ -21,7 +21,8 @@ from shared_ops.metrics.statistic import (
     share,
     withheld,
 )
-from shared_ops.scoring.cases import Patients, patient_of, studies
+from shared_ops.outputs.results import patient_of
+from shared_ops.scoring.cases import Patients, studies
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,37 +1,35 @@
-"""The classifier's breasts: their tables and their evaluation."""
+"""Breast scores held against the labels, in validation and in an evaluation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from shared_ops.cohort.lesions import BOX
 from shared_ops.cohort.records import CohortImage
 from shared_ops.metrics.calibration import reliability
-from shared_ops.metrics.intervals import Metric, bootstrap, point_values
+from shared_ops.metrics.intervals import bootstrap, point_values
 from shared_ops.metrics.ranking import roc_curve
 from shared_ops.metrics.statistic import Bools, Floats, Ints, Statistic, combined, withheld
-from shared_ops.outputs.results import IMAGE_SEPARATOR, Evaluation, Mistake, Results
+from shared_ops.outputs.evaluation import Evaluation, Mistake, Subgroup
+from shared_ops.outputs.results import Results, patient_of
+from shared_ops.outputs.shortcuts import shortcut_metrics
 from shared_ops.scoring import cases, subgroups
-from shared_ops.scoring.breast_fit import fit
-from shared_ops.scoring.breast_metrics import (
-    UNLABELLED,
-    auroc_statistic,
-    call_statistic,
-    true_classes,
-)
-from shared_ops.scoring.breast_outputs import (
+from shared_ops.scoring.breasts.scored import (
     Calls,
+    ScoredBreast,
     delivered_output,
     log_probabilities,
     raw_outputs,
     read,
     read_delivered,
 )
+from shared_ops.scoring.breasts.statistics import (
+    UNLABELLED,
+    auroc_statistic,
+    call_statistic,
+    true_classes,
+)
 from shared_ops.scoring.operating_point import UNCALIBRATED, OperatingPoint
-from shared_ops.scoring.scored import ScoredBreast
-
-__all__ = ["evaluate", "fit", "tabulate", "validation_metrics"]
 
 
 def validation_metrics(
@@ -52,48 +50,20 @@ def validation_metrics(
     return values
 
 
-def tabulate(
-    scored: Sequence[ScoredBreast], classes: Sequence[str], point: OperatingPoint
-) -> Results:
-    """A row for each breast."""
-    calls = read_delivered(scored, raw_outputs(scored, len(classes)), point)
-    text = {
-        column: [getattr(breast.images[0], column) for breast in scored]
-        for column in ("patient_id", "study_id", "side")
-    }
-    text["views"] = ["+".join(image.view for image in breast.images) for breast in scored]
-    text["images"] = [IMAGE_SEPARATOR.join(_names(breast)) for breast in scored]
-    scores = {f"p_{name}": calls.probabilities[:, index] for index, name in enumerate(classes)}
-    calibration = [point.calibration_of(delivered_output(breast)) for breast in scored]
-    predictions = pd.DataFrame(text, dtype=str).assign(
-        **scores | {"p_malignant": calls.score},
-        flagged=calls.flagged,
-        calibration=pd.Series(calibration, dtype=str),
-    )
-    return Results(
-        predictions,
-        pd.DataFrame(columns=["image", *BOX, "score", "flagged"]),
-        pd.DataFrame(columns=["image", "reason"]),
-        images={image.image: image for breast in scored for image in breast.images},
-        heat_maps={
-            image.image: heat_map
-            for breast in scored
-            for image, heat_map in zip(breast.images, breast.heat_maps, strict=False)
-        },
-    )
-
-
 def evaluate(
     scored: Sequence[ScoredBreast],
-    classes: Sequence[str],
+    results: Results,
     point: OperatingPoint,
     *,
+    split: str = "all",
+    split_note: str = "",
     cohort: Sequence[CohortImage] = (),
     by: Sequence[str] = (),
     resamples: int = 2000,
     seed: int = 0,
 ) -> Evaluation:
     """Score the labelled breasts, and the four outputs on those of them that have both views."""
+    classes = results.model.classes
     subgroups.check_columns([image for breast in scored for image in breast.images], by)
     firsts, labels = [each.images[0] for each in scored], [each.label for each in scored]
     truth = true_classes(labels, classes)
@@ -126,18 +96,19 @@ def evaluate(
         absent = "" if kept.any() else _why_absent(name, bool(compared[chosen].any()))
         return combined(withheld(statistic, absent), prefix=f"{name}/")
 
-    def of_breasts(positions: Ints) -> dict[str, Metric]:
+    def of_breasts(positions: Ints) -> Subgroup:
         images = [firsts[position] for position in positions]
-        patients = cases.Patients(map(cases.patient_of, images))
+        patients = cases.Patients(map(patient_of, images))
         chosen, patient = np.zeros(len(scored), bool), np.zeros(len(scored), np.intp)
-        chosen[positions], patient[positions] = True, patients.rows(map(cases.patient_of, images))
+        chosen[positions], patient[positions] = True, patients.rows(map(patient_of, images))
         statistic = combined(
             *(of_output(name, chosen, patient) for name in rows),
             cases.study_statistic(cases.studies_with(studies, images), patients, specificities),
         )
-        return bootstrap(statistic, len(patients), resamples=resamples, seed=seed)
+        metrics = bootstrap(statistic, len(patients), resamples=resamples, seed=seed)
+        return Subgroup(len(patients), metrics)
 
-    def of_column(column: str) -> dict[str, dict[str, Metric]]:
+    def of_column(column: str) -> dict[str, Subgroup]:
         groups = subgroups.members(
             [scored[position].images for position in labelled.tolist()], column
         )
@@ -146,8 +117,11 @@ def evaluate(
     curves = {name: roc_curve(truth[at] > 0, calls.score) for name, (at, calls, _) in rows.items()}
     curves["study"] = roc_curve(studies["cancer"].to_numpy(bool), studies["score"].to_numpy(float))
     cancer, calls = truth[labelled] > 0, delivered[labelled]
+    breasts = (replace(image, label=label) for image, label in zip(firsts, labels, strict=True))
+    shortcuts = shortcut_metrics(breasts, resamples=resamples, seed=seed)
     return Evaluation(
-        metrics=of_breasts(labelled),
+        *(results, split, split_note, resamples, seed),
+        metrics={**of_breasts(labelled).metrics, **shortcuts},
         subgroups={column: of_column(column) for column in by},
         cohort=cases.cohort_table(
             [(each.label, image) for each in scored for image in each.images]
@@ -156,13 +130,9 @@ def evaluate(
         froc=None,
         reliability=reliability(cancer, calls.score),
         confusion=cases.confusion_table(truth[labelled], calls.call, classes, classes),
-        misses=_mistakes(scored, delivered, (truth > 0) & ~delivered.flagged, "not flagged", 1),
-        false_alarms=_mistakes(scored, delivered, (truth == 0) & delivered.flagged, "flagged", -1),
+        misses=_mistakes(results, labels, (truth > 0) & ~delivered.flagged, "not flagged", 1),
+        false_alarms=_mistakes(results, labels, (truth == 0) & delivered.flagged, "flagged", -1),
     )
-
-
-def _names(breast: ScoredBreast) -> tuple[str, ...]:
-    return tuple(image.image for image in breast.images)
 
 
 def _balanced_log_loss(logits: Floats, truth: Ints) -> float | None:
@@ -180,13 +150,12 @@ def _why_absent(output: str, has_pairs: bool) -> str:
 
 
 def _mistakes(
-    scored: Sequence[ScoredBreast], calls: Calls, wrong: Bools, fate: str, order: int
+    results: Results, labels: Sequence[str], wrong: Bools, fate: str, order: int
 ) -> tuple[Mistake, ...]:
     """`order` is 1 for the lowest scores first, and -1 for the highest."""
-    worst = sorted(
-        np.flatnonzero(wrong).tolist(), key=lambda position: order * calls.score[position]
-    )
+    breasts = results.cases
+    worst = sorted(np.flatnonzero(wrong).tolist(), key=lambda at: order * breasts[at].score)
     return tuple(
-        Mistake(_names(scored[at]), float(calls.score[at]), f"Labelled {scored[at].label}, {fate}")
+        Mistake(breasts[at], breasts[at].score, f"Labelled {labels[at]}, {fate}")
         for at in worst[: cases.MISTAKES_SHOWN]
     )

@@ -1,0 +1,99 @@
+"""Writing all the files of a prediction or an evaluation. Nothing here deletes one."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from shared_ops.cohort.tables import write_table
+from shared_ops.files import replacing, write_json
+from shared_ops.outputs import tables
+from shared_ops.outputs.evaluation import RECORD, Evaluation
+from shared_ops.outputs.heat_maps import write_heat_maps
+from shared_ops.outputs.report import write_evaluation_reports, write_inference_report
+from shared_ops.outputs.results import Results
+from shared_ops.outputs.shortcuts import shortcut_line, shortcut_warnings
+
+logger = logging.getLogger(__name__)
+
+LOGGED = ("sensitivity_at_0.5", "sensitivity_at_1", "miou", "specificity")  # and every AUROC
+
+
+def write_results(
+    folder: Path,
+    results: Results,
+    *,
+    report: bool = True,
+    heat_maps: bool = False,
+    dicom: bool = False,
+) -> list[Path]:
+    """Returns the files written. Missing DICOM objects are an error once all else is written."""
+    files = _write_data(folder, results, heat_maps)
+    if report:
+        files.append(write_inference_report(folder, results))
+    _log_results(folder, results)
+    return files + (_write_dicom(folder, results) if dicom else [])
+
+
+def write_evaluation(
+    folder: Path,
+    evaluation: Evaluation,
+    *,
+    history: pd.DataFrame | None = None,
+    report: bool = True,
+    heat_maps: bool = False,
+    dicom: bool = False,
+) -> list[Path]:
+    """All that `write_results` writes, and the metrics. `history` is that of the training."""
+    results, record = evaluation.results, evaluation.record()
+    files = [*_write_data(folder, results, heat_maps), folder / "metrics.json", folder / RECORD]
+    write_json(folder / "metrics.json", record["metrics"])
+    if any(evaluation.subgroups.values()):
+        files.append(folder / "subgroups.csv")
+        write_table(tables.subgroups(evaluation), files[-1])
+    if report:
+        files += write_evaluation_reports(folder, evaluation, history)
+    write_json(folder / RECORD, record)
+    _log_results(folder, results)
+    _log_metrics(evaluation)
+    return files + (_write_dicom(folder, results) if dicom else [])
+
+
+def _write_data(folder: Path, results: Results, heat_maps: bool) -> list[Path]:
+    made = {"predictions.csv": tables.predictions(results), "skipped.csv": tables.skipped(results)}
+    if results.model.kind == "detector":
+        made["detections.csv"] = tables.detections(results)
+    for name, table in made.items():
+        write_table(table, folder / name)
+    files = [folder / name for name in made]
+    if results.embeddings is not None:
+        files.append(folder / "embeddings.npy")
+        with replacing(files[-1]) as partial:
+            np.save(partial, results.embeddings)
+    return files + (write_heat_maps(folder, results) if heat_maps else [])
+
+
+def _write_dicom(folder: Path, results: Results) -> list[Path]:
+    from shared_ops.outputs.dicom import write_dicom_results  # highdicom is slow to import
+
+    return write_dicom_results(folder / "dicom", results.model, results)
+
+
+def _log_results(folder: Path, results: Results) -> None:
+    logger.info(
+        "%s %s\nThe results are in %s. They are for research, not for diagnosis.",
+        *(results.describe(), results.model.operating_point, folder),
+    )
+
+
+def _log_metrics(evaluation: Evaluation) -> None:
+    for name, metric in evaluation.metrics.items():
+        if name in LOGGED or name.endswith("/auroc"):
+            figure = f"not available: {metric.reason}"
+            if metric.value is not None:
+                figure = f"{metric.value:.3f} ({metric.low:.3f} to {metric.high:.3f})"
+            logger.info("%-20s %s", name, figure)
+    logger.info("%s", shortcut_line(evaluation.metrics))
+    for warning in shortcut_warnings(evaluation.metrics):
+        logger.warning("%s", warning)
