@@ -35,6 +35,11 @@ def is_empty(cell: str) -> bool:
     return cell.lower() in _NOTHING or cell == "-"
 
 
+def composed(cell: str) -> str:
+    """With each accent as part of its letter, so that text which looks the same is the same."""
+    return unicodedata.normalize("NFC", cell)
+
+
 def is_truth_word(cell: str) -> bool:
     """Whether a cell spells a side, a view, a label or a split, as no title would."""
     return any(cell.lower() in _WORDS[column] for column in ("side", "view", "label", "split"))

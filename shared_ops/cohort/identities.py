@@ -36,18 +36,24 @@ class Lookalikes:
         self.ids = ids
         self._bare = {_bare(one): one for one in ids}
         self._numbers = {number: one for one in ids if (number := _number(one))}
+        self._cores = {_core(one): one for one in ids}
         self._parts = {part: one for one in ids for part in _parts(one)}
 
     def of(self, name: str) -> str:
         number = _number(name)
         found = [self._bare.get(_bare(name)), self._numbers.get(number), self._parts.get(number)]
         found += [self._numbers.get(part) or self._bare.get(part) for part in _parts(name)]
+        found += [self._bare.get(_core(name)), self._cores.get(_bare(name))]
         found += [self._bare.get(_bare(name[cut:])) for cut in (1, 2) if name[:cut].isalpha()]
         return next(filter(None, found), "")
 
 
 def _bare(name: str) -> str:
     return re.sub(r"[.,]00?$|[\W_]", "", name.casefold()).lstrip("0")
+
+
+def _core(name: str) -> str:
+    return _bare(re.sub(r"^\D+(?=\d)|(?<=\d)\D+$", "", name))
 
 
 def _number(name: str) -> str:

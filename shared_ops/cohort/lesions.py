@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from shared_ops.cohort.cells import is_empty, parse_word
+from shared_ops.cohort.cells import composed, is_empty, parse_word
 from shared_ops.cohort.coordinates import decimal_marks, parse_coordinate, parse_outline
 from shared_ops.cohort.outlines import from_box, from_mask, from_outline, separate
 from shared_ops.cohort.paths import Locator, missing
@@ -77,7 +77,7 @@ def _refuse_marks(table: pd.DataFrame, path: Path) -> None:
 def _lesions(
     cells: dict[str, str], shape: tuple[int, int], marks: set[str], locate: Locator
 ) -> list[Lesion]:
-    kind = cells.get("kind", "")
+    kind = composed(cells.get("kind", ""))
     given = {name: cells[name] for name in _PLACES if not is_empty(cells.get(name, ""))}
     boxed = None
     if given.keys() & set(BOX):

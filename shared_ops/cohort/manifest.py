@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from shared_ops.cohort.cells import parse_word
+from shared_ops.cohort.cells import composed, parse_word
 from shared_ops.cohort.folders import image_from_header
 from shared_ops.cohort.identities import contradictions, is_rounded, lost_zeros
 from shared_ops.cohort.label_rules import read_label_rule
@@ -83,7 +83,7 @@ def _read_row(cells: dict[str, str], file: Path) -> tuple[CohortImage | None, li
         except UnusableImage as error:
             faults.append(error.reason)
 
-    values = {column: cells.get(column, "") for column in _IDS}
+    values = {column: composed(cells.get(column, "")) for column in _IDS}
     faults += [
         f"{column} {cell!r} was rounded by a spreadsheet; export the column again as text"
         for column, cell in values.items()
@@ -116,7 +116,7 @@ def _read_row(cells: dict[str, str], file: Path) -> tuple[CohortImage | None, li
         label=values.get("label", ""),
         split=values.get("split", ""),
         annotated=values.get("annotated", ""),
-        columns={name: cell for name, cell in cells.items() if name not in COLUMNS},
+        columns={name: composed(cell) for name, cell in cells.items() if name not in COLUMNS},
     ), faults
 
 

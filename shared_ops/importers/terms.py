@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from shared_ops.cohort.cells import is_empty
+from shared_ops.cohort.cells import composed, is_empty
 from shared_ops.cohort.layout import name_key
 from shared_ops.cohort.records import LABELS
 from shared_ops.cohort.tables import csv_bytes, write_table
@@ -81,7 +81,7 @@ class Terms:
         return path
 
     def _term(self, place: str, text: str) -> Term:
-        term = place, " ".join(text.casefold().split())
+        term = place, " ".join(composed(text).casefold().split())
         self._spellings.setdefault(term, text)
         return term
 

@@ -69,7 +69,8 @@ def test_a_study_id_cannot_be_that_of_other_files(data, dicom):
 @pytest.mark.parametrize(
     ("name", "known"),
     [(name, "00712") for name in ("712", "712.0", "H00712", "00712L", "00712-1", "01/00712")]
-    + [("00712", "H00712"), ("00712", "S1-00712"), ("A00712", "B00712"), ("Xbea", "bea")],
+    + [("00712", "H00712"), ("00712", "S1-00712"), ("A00712", "B00712"), ("Xbea", "bea")]
+    + [("MRN12", "12"), ("12", "P12")],
 )
 def test_an_id_with_something_round_it_is_noticed(name, known):
     assert Lookalikes([known, "00999"]).of(name) == known

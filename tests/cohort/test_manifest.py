@@ -21,6 +21,14 @@ def test_ids_that_look_alike_stay_apart(data):
     assert [row[0] for row in identities(folder)] == ["007", "7", "NA"]
 
 
+def test_an_accent_saved_in_two_ways_makes_no_second_patient_or_site(data):
+    folder = data(
+        "image,patient_id,site\na.png,Zo\u00eb,Gen\u00e8ve\nb.png,Zoe\u0308,Gene\u0300ve\n"
+    )
+    images = load_cohort(folder, strict=True).images
+    assert len({(image.patient_id, image.columns["site"]) for image in images}) == 1
+
+
 def test_an_id_that_a_spreadsheet_rounded_is_refused(data):
     with pytest.raises(UserError, match="rounded by a spreadsheet"):
         identities(data("image,patient_id\na.png,1.23457E+11\n"))
