@@ -18,7 +18,7 @@ def is_rounded(cell: str) -> bool:
     return bool(re.fullmatch(r"\d([.,]\d+)?E\+\d+", cell, re.I))
 
 
-def lost_zeros(cell: str, tag: str) -> bool:
+def _lost_zeros(cell: str, tag: str) -> bool:
     """Whether `cell` is the id `tag` after a spreadsheet took it for a number."""
     number = re.sub(r"[.,]0+$", "", cell)
     is_number = tag.isdecimal() and number.isdecimal() and int(tag) > 0
@@ -67,25 +67,36 @@ def _parts(name: str) -> list[str]:
     return [part for run in re.findall(r"\d{3,}", name) if (part := run.lstrip("0"))]
 
 
-def contradictions(images: Mapping[int, CohortImage]) -> dict[int, str]:
-    """Row -> how its ids contradict the headers.
+def misnamed(images: Mapping[int, CohortImage]) -> dict[int, str]:
+    """Row -> why its file seems to be another woman's, or of another study.
 
     Patients may be renamed, and several ids of the headers may be one patient, as where they name
-    cases. But one woman cannot become two, nor take the id that another's files carry.
+    cases. But one study is of one woman, and no file takes the id that other files carry.
     """
-
-    def ids(own: str, tag: str) -> Ids:
-        pairs = {row: (getattr(one, own), getattr(one.header, tag)) for row, one in images.items()}
-        return {row: pair for row, pair in pairs.items() if all(pair)}
-
-    patients = ids("patient_id", "patient_id")
     faults = {
-        **dict(_divided(ids("patient_id", "study_id"), "Study Instance UID")),
-        **dict(_divided(patients, "Patient ID")),
-        **dict(_taken(ids("study_id", "study_id"), "study_id", "Study Instance UID")),
-        **dict(_taken(patients, "patient_id", "Patient ID")),
+        **dict(_divided(_ids(images, "patient_id", "study_id"), "Study Instance UID")),
+        **dict(_taken(_ids(images, "study_id", "study_id"), "study_id", "Study Instance UID")),
+        **dict(_taken(_ids(images, "patient_id", "patient_id"), "patient_id", "Patient ID")),
     }
     return dict(sorted(faults.items()))
+
+
+def leaking(images: Mapping[int, CohortImage]) -> dict[int, str]:
+    """Row -> why its woman could pass for two, and so be in both training and test."""
+    ids = _ids(images, "patient_id", "patient_id")
+    faults = dict(_divided(ids, "Patient ID"))
+    for row, (cell, tag) in ids.items():
+        if _lost_zeros(cell, tag):
+            faults[row] = (
+                f"patient_id {cell!r} is the header's {tag!r} as a spreadsheet saves it, and "
+                "would pass for another woman; restore it, or empty the cell"
+            )
+    return dict(sorted(faults.items()))
+
+
+def _ids(images: Mapping[int, CohortImage], column: str, tag: str) -> Ids:
+    pairs = {row: (getattr(one, column), getattr(one.header, tag)) for row, one in images.items()}
+    return {row: pair for row, pair in pairs.items() if all(pair)}
 
 
 def _divided(ids: Ids, tag_name: str) -> Iterator[tuple[int, str]]:

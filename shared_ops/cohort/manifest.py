@@ -9,7 +9,7 @@ from tqdm import tqdm
 
 from shared_ops.cohort.cells import composed, parse_word
 from shared_ops.cohort.folders import image_from_header
-from shared_ops.cohort.identities import contradictions, is_rounded, lost_zeros
+from shared_ops.cohort.identities import is_rounded, leaking, misnamed
 from shared_ops.cohort.label_rules import read_label_rule
 from shared_ops.cohort.paths import Locator, missing
 from shared_ops.cohort.records import Cohort, CohortImage, Skipped
@@ -63,10 +63,13 @@ def read_manifest(path: Path, *, needs_truth: bool) -> tuple[Cohort, list[str]]:
             images[row] = image
         else:
             skipped.append(Skipped(name or f"row {row}", "; ".join(faults)))
-    for row, fault in contradictions(images).items():
+    for row, fault in misnamed(images).items():
         name = images.pop(row).image
         problems.append(row_problem(path, row, name, fault))
         skipped.append(Skipped(name, fault))
+    problems += [
+        row_problem(path, row, images[row].image, why) for row, why in leaking(images).items()
+    ]
     rule, settings = read_label_rule(path.parent)
     cohort = Cohort(path, tuple(images.values()), tuple(skipped), paths=paths)
     return replace(cohort, label_rule=rule, label_settings=settings), problems
@@ -100,11 +103,6 @@ def _read_row(cells: dict[str, str], file: Path) -> tuple[CohortImage | None, li
         return None, faults + clashes
     if header is None or not usable:
         return None, faults
-    if lost_zeros(values["patient_id"], header.patient_id or ""):
-        faults.append(
-            f"patient_id {values['patient_id']!r} is the header's {header.patient_id!r} as a "
-            "spreadsheet saves it, and would pass for another woman; restore it, or empty the cell"
-        )
 
     image = image_from_header(cells["image"], file, header)
     return replace(

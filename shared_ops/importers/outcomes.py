@@ -6,6 +6,7 @@ from dataclasses import replace
 from datetime import date
 
 from shared_ops.cohort.label_rules import OutcomeRule
+from shared_ops.cohort.layout import name_key
 from shared_ops.cohort.records import CANCERS
 from shared_ops.importers.episodes import History, ImagedBreast, Outcome, Verdict, judge_patient
 from shared_ops.importers.hospital_tables import Archive, Statement
@@ -13,6 +14,8 @@ from shared_ops.importers.records import LABELLED, NO_PATIENT, NO_SIDE, Entry, I
 from shared_ops.importers.writer import some
 from shared_ops.importers.years import keep_comparable_years
 
+# Only biopsied breasts have an outcome's cells, so these must not pass for facts of the study.
+_OF_THE_STUDY = ("site", "hospital", "institution", "centre", "center", "year", "scanner", "model")
 _NO_STUDY = "no study of that breast in the window before it (were the images' dates shifted?)"
 
 
@@ -58,7 +61,7 @@ def apply_outcomes(
 
     entries = []
     for verdict in verdicts:
-        columns = verdict.outcome.source.columns if verdict.outcome else {}
+        columns = _columns(verdict.outcome.source) if verdict.outcome else {}
         for entry in verdict.breast.views:
             if verdict.label:
                 entries.append(replace(entry.with_columns(columns), label=verdict.label))
@@ -81,6 +84,13 @@ def apply_outcomes(
         [*notes, *filter(None, [note])],
         [one.fate(_fate(one, own_verdicts[one.patient_id], rule)) for one in cancers.values()],
     )
+
+
+def _columns(outcome: Statement) -> dict[str, str]:
+    return {
+        f"outcome {heading}" if name_key(heading) in _OF_THE_STUDY else heading: cell
+        for heading, cell in outcome.columns.items()
+    }
 
 
 def _add_labels(

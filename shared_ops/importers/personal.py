@@ -18,7 +18,7 @@ _PERSONAL = re.compile(
 )
 _CLINICAL = re.compile(
     r"age|grade|er|pr|pgr|her2?|ki|ki67|size|stage|tnm|subtype|type|density|birads|rads|nodes?"
-    r"|site|hospital|centre|center|clinic|procedure|ethnicity|race|machine|scanner"
+    r"|site|hospital|centre|center|clinic|procedure|ethnicity|race|machine|scanner|round|visit"
 )
 # Personal unless a clinical word stands beside it: `Patient no`, but not `Patient age`.
 _PERSONAL_ALONE = re.compile(r"patient|pt|first|last|id|no|nr|number")

@@ -54,6 +54,11 @@ def test_ids_that_contradict_the_headers_are_refused(listed, cells, tags, cause)
         load_cohort(listed(cells, tags), strict=True)
 
 
+def test_prediction_goes_on_past_a_leak_but_not_under_another_womans_id(listed):
+    assert len(load_cohort(listed("a,b,713", "712,712,00713"), strict=False).images) == 3
+    assert not load_cohort(listed("P1,P2", "P2,P1"), strict=False).images
+
+
 def test_one_study_cannot_be_of_two_patients(listed):
     manifest = listed("a,b,c", "ANON,ANON,ANON", studies="778")
     assert [one.image for one in survey_cohort(manifest)[0].skipped] == ["f0", "f1"]

@@ -171,6 +171,11 @@ def test_a_laboratorys_own_accession_numbers_do_no_harm(hospital):
     assert cancers(result) == {"00712-2018-03-01-L": "invasive"}
 
 
+def test_the_site_of_a_biopsy_does_not_pass_for_that_of_the_study(hospital):
+    result = hospital("MRN,side,date,outcome,Site\n00712,L,2018-04-05,invasive,UOQ\n")
+    assert list(result.image("00712-2018-03-01-L").columns.items())[-1] == ("outcome Site", "UOQ")
+
+
 def test_a_cancer_without_a_side_leaves_neither_breast_normal(hospital):
     result = hospital("patient_id,date,outcome\n00712,2018-04-05,invasive\n")
     own = {image.path.name for image in result.images if image.patient_id == "00712"}
