@@ -4,13 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import date
+from pathlib import Path
 
 from shared_ops.cohort.label_rules import OutcomeRule
 from shared_ops.cohort.layout import name_key
 from shared_ops.cohort.records import CANCERS
 from shared_ops.importers.episodes import History, ImagedBreast, Outcome, Verdict, judge_patient
 from shared_ops.importers.hospital_tables import Archive, Statement
-from shared_ops.importers.records import LABELLED, NO_PATIENT, NO_SIDE, Entry, Import
+from shared_ops.importers.records import LABELLED, NO_PATIENT, NO_SIDE, CancerFate, Entry, Import
 from shared_ops.importers.writer import some
 from shared_ops.importers.years import keep_comparable_years
 
@@ -42,23 +43,8 @@ def apply_outcomes(
     if lacking := _add_labels(outcomes, binding_labels, rule):
         notes.append(f"Cancers among the labels that {table} lacks, and which count: {lacking}.")
 
-    left_out = list(found.left_out)
-    views: dict[str, dict[tuple[str, str], list[Entry]]] = defaultdict(lambda: defaultdict(list))
-    for entry in found.entries:
-        if not (entry.side and entry.day):
-            left_out.append((entry.path, "no side or no study date to match outcomes with"))
-        elif entry.day > date.today():
-            left_out.append((entry.path, "its study date is in the future"))
-        else:
-            views[entry.patient_id][entry.study_id, entry.side].append(entry)
-    verdicts: list[Verdict] = []
-    for patient, breasts in views.items():
-        days = [*archive.studies[patient].values(), *(one.day for one in outcomes[patient])]
-        last_seen = max(day for day in days if day and day <= date.today())
-        history = History(outcomes[patient], rule.complete_until or last_seen)
-        verdicts += judge_patient(list(map(ImagedBreast.of, breasts.values())), history, rule)
+    verdicts, left_out = _judge_all(found.entries, outcomes, archive, rule)
     verdicts, years, note = keep_comparable_years(verdicts, None if choose_years else rule.years)
-
     entries = []
     for verdict in verdicts:
         columns = _columns(verdict.outcome.source) if verdict.outcome else {}
@@ -67,23 +53,39 @@ def apply_outcomes(
                 entries.append(replace(entry.with_columns(columns), label=verdict.label))
             else:
                 left_out.append((entry.path, verdict.reason))
-    own_verdicts = defaultdict(list)
-    for verdict in verdicts:
-        own_verdicts[verdict.breast.views[0].patient_id].append(verdict)
-    # A cancer among the labels can be left out here too, so all fates are found anew.
-    cancers = {
-        (one.row.table, one.row.number): one
-        for one in (*binding_labels, *statements)
-        if one.label in CANCERS
-    }
-    used_rule = rule.model_copy(update={"years": years})
     return Import(
-        found.label_rule.model_copy(update={"outcomes": used_rule}),
+        found.label_rule.model_copy(update={"outcomes": rule.model_copy(update={"years": years})}),
         sorted(entries, key=lambda entry: entry.path),
-        left_out,
-        [*notes, *filter(None, [note])],
-        [one.fate(_fate(one, own_verdicts[one.patient_id], rule)) for one in cancers.values()],
+        [*found.left_out, *left_out],
+        [*notes, note] if note else notes,
+        # A cancer among the labels can be left out here too, so its fate is found anew.
+        _fates([*binding_labels, *statements], verdicts, rule),
     )
+
+
+def _judge_all(
+    entries: Sequence[Entry],
+    outcomes: dict[str, list[Outcome]],
+    archive: Archive,
+    rule: OutcomeRule,
+) -> tuple[list[Verdict], list[tuple[Path, str]]]:
+    """A verdict on each breast in each study; and the files that cannot be judged, with why."""
+    views: dict[str, dict[tuple[str, str], list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    left_out, today = [], date.today()
+    for entry in entries:
+        if not (entry.side and entry.day):
+            left_out.append((entry.path, "no side or no study date to match outcomes with"))
+        elif entry.day > today:
+            left_out.append((entry.path, "its study date is in the future"))
+        else:
+            views[entry.patient_id][entry.study_id, entry.side].append(entry)
+    verdicts: list[Verdict] = []
+    for patient, breasts in views.items():
+        days = [*archive.studies[patient].values(), *(one.day for one in outcomes[patient])]
+        last_seen = max(day for day in days if day and day <= today)
+        history = History(outcomes[patient], rule.complete_until or last_seen)
+        verdicts += judge_patient(list(map(ImagedBreast.of, breasts.values())), history, rule)
+    return verdicts, left_out
 
 
 def _columns(outcome: Statement) -> dict[str, str]:
@@ -112,6 +114,16 @@ def _add_labels(
             outcomes[one.patient_id].append(Outcome(one.sides, one.day, one.label, one))
             added += [f"row {one.row.number}"] * (one.label in CANCERS)
     return some(added) if added else ""
+
+
+def _fates(
+    statements: Sequence[Statement], verdicts: Sequence[Verdict], rule: OutcomeRule
+) -> list[CancerFate]:
+    by_patient = defaultdict(list)
+    for verdict in verdicts:
+        by_patient[verdict.breast.views[0].patient_id].append(verdict)
+    rows = {(one.row.table, one.row.number): one for one in statements if one.label in CANCERS}
+    return [one.fate(_fate(one, by_patient[one.patient_id], rule)) for one in rows.values()]
 
 
 def _fate(cancer: Statement, verdicts: Sequence[Verdict], rule: OutcomeRule) -> str:
