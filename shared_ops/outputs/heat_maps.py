@@ -13,9 +13,11 @@ from PIL import Image
 
 from shared_ops.cohort.records import CohortImage
 from shared_ops.cohort.tables import write_table
+from shared_ops.errors import UnusableImage
 from shared_ops.files import replacing
 from shared_ops.outputs.results import HeatMap, Results
 from shared_ops.parallel import map_ahead
+from shared_ops.reading.image import check_unchanged
 
 logger = logging.getLogger(__name__)
 
@@ -86,6 +88,7 @@ def _nifti_header(image: CohortImage) -> Any:
     header.set_data_dtype(np.uint8)
     try:
         if image.path.name.lower().endswith((".nii", ".nii.gz")):
+            check_unchanged(image.path, image.header)
             source: Any = nibabel.load(image.path).header
             header.set_data_shape(source.get_data_shape())
             header.set_qform(source.get_qform(), int(source["qform_code"]))
@@ -93,13 +96,14 @@ def _nifti_header(image: CohortImage) -> Any:
             header["xyzt_units"] = source["xyzt_units"]
             return header
         if image.path.suffix.lower() in _ITK_FORMATS:
+            check_unchanged(image.path, image.header)
             shape, affine = _itk_geometry(image.path)
         else:
             down, across = image.header.spacing or (1.0, 1.0)
             shape = (image.header.columns, image.header.rows, 1)
             affine = np.diag([across, down, 1.0, 1.0])
-    except (OSError, EOFError, RuntimeError, ImageFileError):
-        logger.warning("%s can no longer be read, so its heat map has no NIfTI file.", image.path)
+    except (OSError, EOFError, RuntimeError, ImageFileError, UnusableImage):
+        logger.warning("%s has changed or gone, so its heat map has no NIfTI file.", image.path)
         return None
     header.set_data_shape(shape)
     header.set_qform(_LPS_TO_RAS @ affine, "scanner")

@@ -101,10 +101,16 @@ def test_any_image_names_give_distinct_files_inside_the_folder(tmp_path):
     assert on_disk == {tmp_path / "heat_maps" / name for name in files}
 
 
-def test_a_nifti_source_that_is_gone_gets_no_map_in_a_guessed_place(tmp_path, caplog):
-    index = written(tmp_path, [CohortImage("a.nii", tmp_path / "a.nii", Header(*SHAPE))])
-    assert index.iloc[0].tolist() == ["a.nii", "00001_a.png", ""]
-    assert "can no longer be read" in caplog.text
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_nifti_source_that_is_gone_gets_no_map_in_a_guessed_place(tmp_path, caplog, replaced):
+    path = tmp_path / "a.nii"
+    nibabel.Nifti1Image(np.ones((50, 60), np.int16), np.eye(4)).to_filename(path)
+    image = CohortImage("a.nii", path, read_header(path))
+    path.unlink()
+    if replaced:
+        nibabel.Nifti1Image(np.ones((70, 60), np.int16), np.eye(4)).to_filename(path)
+    assert written(tmp_path, [image]).iloc[0].tolist() == ["a.nii", "00001_a.png", ""]
+    assert "has changed or gone" in caplog.text
 
 
 @pytest.mark.parametrize("shape", [(3, 60_000), (60_000, 3), (1, 2)])

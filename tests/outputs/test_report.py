@@ -14,6 +14,9 @@ import pytest
 
 from shared_ops.cohort.records import CohortImage, Lesion, Skipped
 from shared_ops.geometry.canvas import place_on_canvas
+from shared_ops.geometry.digest import picture_digest
+from shared_ops.geometry.judgement import judge
+from shared_ops.geometry.placement import Placement
 from shared_ops.outputs.report import (
     films,
     sharing,
@@ -24,7 +27,7 @@ from shared_ops.outputs.report.films import Box, Film, draw_film
 from shared_ops.outputs.report.hanging import hang
 from shared_ops.outputs.report.pages import score_text
 from shared_ops.outputs.results import HeatMap, ModelSummary, Provenance, Results
-from shared_ops.reading import Header, read_mammogram
+from shared_ops.reading import Header, read_header, read_mammogram
 from shared_ops.scoring import breasts, marks
 from shared_ops.scoring.breasts import ScoredBreast
 from shared_ops.scoring.marks import ScoredImage
@@ -272,6 +275,32 @@ def test_a_file_that_is_gone_or_changed_gives_a_note(picture, tmp_path):
     assert "can no longer be shown" in page.text and "has changed since" in page.text
     assert page.count("img") == 0
     assert "0.88 uncalibrated" in page.text
+
+
+@pytest.mark.parametrize("stamped", [True, False])
+def test_another_picture_of_the_same_size_is_not_drawn(tmp_path, stamped):
+    path = tmp_path / "a.png"
+    cv2.imwrite(str(path), breast_picture())
+    image = CohortImage("a", path, read_header(path) if stamped else HEADER)
+    origin = Provenance("" if stamped else picture_digest(judge(read_mammogram(path))))
+    assert draw_film(image, [], None, origin).picture
+    cv2.imwrite(str(path), np.maximum(breast_picture(), np.eye(160, 120, dtype=np.uint8) * 90))
+    film = draw_film(image, [], None, origin)
+    assert not film.picture and "changed" in film.note
+
+
+@pytest.mark.parametrize("shape", [(3, 60_000), (60_000, 3), (33, 5000), (1, 2)])
+def test_a_film_of_an_extreme_shape_stays_small(tmp_path, shape):
+    path = tmp_path / "a.png"
+    cv2.imwrite(str(path), np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8))
+    whole = (0, 0, *shape[::-1])
+    heat_map = HeatMap(
+        np.ones((4, 2), np.float32), Placement(shape, (64, 32), whole, (0, 0, 32, 64))
+    )
+    image = CohortImage("a", path, Header(*shape), side="R")
+    film = draw_film(image, [Box(whole, "flagged", 0.5)], heat_map, Provenance())
+    assert film.note or decoded(film.picture).shape == (560, film.width)
+    assert film.width <= 1120
 
 
 def test_a_huge_worklist_is_sorted_and_bounded(tmp_path):

@@ -10,12 +10,10 @@ from pydicom.valuerep import DA, TM
 
 from shared_ops.cohort.records import CohortImage
 from shared_ops.errors import UnusableImage
-from shared_ops.reading import read_header
+from shared_ops.reading import check_dataset, read_header
 from shared_ops.reading.dicom_file import is_dicom, open_dicom
-from shared_ops.reading.dicom_kinds import check_is_mammogram
 from shared_ops.reading.dicom_values import text
 from shared_ops.reading.image import check_unchanged
-from shared_ops.reading.limits import Refusal
 
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID")
 _REFERENCE = (*_UIDS, "Rows", "Columns")
@@ -68,11 +66,9 @@ def is_unchanged(image: CohortImage) -> bool:
 def is_other_image(source: Dataset) -> bool:
     """Whether the header says that it is no standard mammogram: a volume or raw data, say."""
     try:
-        check_is_mammogram(source)
-    except Refusal:
+        check_dataset(source)
+    except UnusableImage:
         return "Rows" in source  # or else it is a mammogram whose header is cut short
-    except Exception:  # a damaged header says nothing
-        return False
     return False
 
 
