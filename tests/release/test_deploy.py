@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -14,10 +16,13 @@ from shared_ops import cli
 from shared_ops.errors import UserError
 from shared_ops.phantoms import write_phantoms
 from shared_ops.release import deploy
+from shared_ops.release.deploy import command, container
 from shared_ops.release.deploy.models import load_models
-from shared_ops.release.packing import pack_run
+from shared_ops.release.deploy.status import recording_status
 
 KINDS = ("detector", "classifier")
+VOLUME = {"SOPClassUID": pydicom.uid.BreastTomosynthesisImageStorage}
+RAW = {"PresentationIntentType": "FOR PROCESSING"}
 # Starting the SDK is slow, so all the awkward cases share one process.
 SEVERAL_RUNS = """
 import json, runpy, sys
@@ -32,6 +37,10 @@ json.dumps(packaging.populate_package_manifest(PackageBuildParameters()).data)
 ends = {}
 for name, words in json.loads((folder / "runs.json").read_text()).items():
     sys.argv = ["app", *words]
+    if name == "stopped":  # on a signal, Holoscan may return with the work undone
+        from shared_ops.release.deploy.operators import STUDIES, MammographyOperator
+
+        MammographyOperator.compute = lambda _, given, *others: given.receive(STUDIES) and None
     try:
         runpy.run_path(str(config.parent), run_name="__main__")  # as the container does
         ends[name] = None
@@ -50,7 +59,9 @@ def python():
     def run(*words, cwd):
         command = [str(Path(path).absolute()), *map(str, words)]
         environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-        done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+        done = subprocess.run(
+            command, cwd=cwd, env=environment, capture_output=True, text=True, timeout=600
+        )
         assert done.returncode == 0, done.stderr[-4000:]
         return done.stderr
 
@@ -58,13 +69,18 @@ def python():
 
 
 @pytest.fixture(scope="module")
-def bundles(python, detector_run, classifier_run, tmp_path_factory):
-    models = tmp_path_factory.mktemp("models")
+def bundles(detector_run, classifier_run, tmp_path_factory):
+    """Both runs, as they go into a container."""
+    folder = tmp_path_factory.mktemp("container")
+    (runs := folder / "runs").mkdir()
     for kind, run in zip(KINDS, (detector_run, classifier_run), strict=True):
-        packed = tmp_path_factory.mktemp("packed")
-        pack_run(run, packed)
-        next(packed.rglob("run.json")).parent.rename(models / kind)
-    return models
+        (runs / f"my {kind}").symlink_to(run)
+    container.main([str(runs), "--output_dir", str(folder / "models")])
+    return folder / "models"
+
+
+def status_in(folder, name="status.json"):
+    return json.loads((folder / name).read_text())
 
 
 def write_study(folder, seed, one_series=False, **attributes):
@@ -118,6 +134,10 @@ def test_what_the_loader_drops_is_analysed_or_listed(deployed):
     analysed = pd.read_csv(folder / "out/detector/predictions.csv")["image"]
     assert analysed.str.startswith("one-position/").sum() == 4
     assert list(pd.read_csv(folder / "out/detector/skipped.csv")["image"]) == ["notes.txt"]
+    status = status_in(folder / "out")
+    assert (status["status"], status["exit_status"]) == ("succeeded", 0)
+    counts = [(one["images_analysed"], one["files_skipped"]) for one in status["models"].values()]
+    assert counts == [(12, 1), (12, 1)]
 
 
 @pytest.fixture(scope="module")
@@ -129,16 +149,18 @@ def awkward(python, bundles, tmp_path_factory):
     start = whole[: whole.index(b"\xe0\x7f\x10\x00")]
     (damaged / "L-CC.dcm").write_bytes(start + b"\x54\x00\x22\x02SQ\0\0\xff\xff\xff\xff\xfe\xff")
     (damaged / "loop").symlink_to(damaged)
-    write_study(folder / "raw", 15, PresentationIntentType="FOR PROCESSING")
+    write_study(folder / "raw", 15, **RAW)
     change(write_study(folder / "two-women", 16) / "L-CC.dcm", PatientID="another")
-    write_study(folder / "used", 17)
-    (folder / "used-out").mkdir()
-    (folder / "used-out" / "SR.1.dcm").touch()
-    (write_study(folder / "listed", 18) / "manifest.csv").write_text("image\nL-CC.dcm\n")
+    whole = write_study(folder / "whole", 17)
+    for number, attributes in enumerate([VOLUME, RAW]):
+        copy = shutil.copy(whole / "L-CC.dcm", whole / f"{number}.dcm")
+        change(copy, SOPInstanceUID=f"1.2.3.{number}", **attributes)
+    inputs = {name: name for name in ("damaged", "raw", "two-women", "whole")}
     runs = {
-        name: ["-i", name, "-o", f"{name}-out", "-m", str(bundles / "classifier")]
-        for name in ("damaged", "raw", "two-women", "used", "listed")
+        name: ["-i", study, "-o", f"{name}-out", "-m", str(bundles / "classifier")]
+        for name, study in (inputs | {"misspelt": "whole", "stopped": "whole"}).items()
     }
+    runs["misspelt"].append("--gpu")
     (folder / "runs.json").write_text(json.dumps(runs))
     config = Path(deploy.__file__).with_name("app.yaml")
     log = python("-c", SEVERAL_RUNS, folder, config, cwd=folder)
@@ -149,7 +171,8 @@ def test_a_file_that_stops_the_loader_is_listed_and_the_rest_are_analysed(awkwar
     folder, ends, log = awkward
     assert ends["damaged"] is None
     assert "loader failed" in log
-    assert [path.name for path in (folder / "damaged-out").iterdir()] == ["classifier"]
+    written = sorted(path.name for path in (folder / "damaged-out").iterdir())
+    assert written == ["classifier", "status.json"]
     out = folder / "damaged-out/classifier"
     assert list(pd.read_csv(out / "skipped.csv")["image"]) == ["L-CC.dcm", "loop"]
     assert sorted(pd.read_csv(out / "predictions.csv")["views"]) == ["CC+MLO", "MLO"]
@@ -162,12 +185,97 @@ def test_a_study_that_cannot_be_analysed_fails_and_its_report_says_so(awkward):
     assert pydicom.dcmread(report).SeriesDescription.endswith("not analysed")
 
 
+def test_a_volume_and_a_raw_copy_leave_a_study_whole(awkward):
+    folder, ends, _ = awkward
+    assert ends["whole"] is None
+    (report,) = (folder / "whole-out/classifier/dicom").iterdir()
+    assert pydicom.dcmread(report).SeriesDescription.endswith("flagged")
+
+
 @pytest.mark.parametrize(
-    ("name", "message"),
-    [("two-women", "no DICOM report"), ("used", "is not empty"), ("listed", "would hide")],
+    ("name", "exit_status", "message"),
+    [
+        ("raw", 1, "could be analysed"),
+        ("two-women", 1, "DICOM"),
+        ("misspelt", 2, "--gpu"),
+        ("stopped", 130, "Stopped"),
+    ],
 )
-def test_missing_stale_or_partial_results_never_pass_for_success(awkward, name, message):
-    assert message in awkward[1][name]
+def test_missing_or_partial_results_never_pass_for_success(awkward, name, exit_status, message):
+    folder, ends, _ = awkward
+    status = status_in(folder / f"{name}-out")
+    assert (status["status"], status["exit_status"]) == ("failed", exit_status)
+    assert message in status["message"]
+    assert ends[name] in (exit_status, f"Error: {status['message']}")
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch):
+    """Start the application in this process, where its SDK cannot be imported."""
+    for name in ("input", "models"):
+        (tmp_path / name).mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setitem(sys.modules, "monai.deploy.conditions", None)
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["app", *words])
+        with pytest.raises((SystemExit, ImportError)):
+            command.main()
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["-i", "absent"], "absent is not a folder"),
+        (["--model=absent"], "absent is not a folder"),
+        (["-i", "listed"], "would choose the files"),
+        ([], "ModuleNotFoundError"),
+    ],
+)
+def test_an_early_failure_has_a_status_too(start, tmp_path, monkeypatch, words, message):
+    (tmp_path / "listed").mkdir()
+    (tmp_path / "listed/manifest.csv").write_text("image\nL-CC.dcm\n")
+    monkeypatch.setenv("HOLOSCAN_OUTPUT_PATH", "out")
+    for _ in range(2):  # the status of a failed start does not make the folder a used one
+        start(*words)
+        status = status_in(tmp_path / "out")
+        assert (status["status"], status["exit_status"]) == ("failed", 1)
+        assert message in status["message"]
+
+
+def test_an_earlier_success_does_not_pass_for_this_run_and_a_kill_for_none(start, tmp_path):
+    with recording_status(out := tmp_path / "output"):
+        assert status_in(out)["status"] == "unfinished"
+        (out / "SR.1.dcm").write_text("an earlier patient's")
+    assert status_in(out)["status"] == "succeeded"
+    start()
+    assert status_in(out)["status"] == "failed"
+    assert "is not empty" in status_in(out)["message"]
+    assert (out / "SR.1.dcm").read_text() == "an earlier patient's"
+
+
+def test_another_programs_status_file_stays(start, tmp_path):
+    (out := tmp_path / "output").mkdir()
+    (out / "status.json").write_text("[1]")
+    start()
+    assert (out / "status.json").read_text() == "[1]"
+    assert status_in(out, "status-2.json")["status"] == "failed"
+
+
+def test_a_containers_models_name_no_patient_and_no_path(bundles, detector_run, phantoms):
+    private = [*pd.read_csv(detector_run / "splits.csv")["patient_id"].unique(), str(phantoms)]
+    files = sorted(path for path in bundles.rglob("*") if path.is_file())
+    names = [path.relative_to(bundles).as_posix() for path in files]
+    assert names == [
+        f"{k}/{name}" for k in sorted(KINDS) for name in ("models/model.pt", "run.json")
+    ]
+    content = b"".join(path.read_bytes() for path in files)
+    assert [text for text in private if text.encode() in content] == []
+    with pytest.raises(SystemExit, match="not empty"):
+        container.main([str(detector_run), "--output_dir", str(bundles)])
 
 
 def test_the_models_folder_holds_one_model_of_a_kind(detector_run, tmp_path):

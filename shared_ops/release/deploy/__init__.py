@@ -1,1 +1,1 @@
-"""The MONAI Deploy application. All but `models` needs the App SDK: see docs/deploy.md."""
+"""The MONAI Deploy application. `application` and `operators` need the App SDK."""

@@ -1,35 +1,37 @@
 """A study folder in, DICOM results out."""
 
 from pathlib import Path
+from typing import Any
 
 from monai.deploy.conditions import CountCondition
 from monai.deploy.core import Application
 
-from shared_ops.cohort.paths import find_table
-from shared_ops.errors import UserError
-from shared_ops.files import require_empty
-from shared_ops.release.deploy.models import load_models
+from shared_ops.release.deploy.models import Models, load_models
 from shared_ops.release.deploy.operators import STUDIES, MammographyOperator, StudyLoader
 
 
 class MammographyApplication(Application):
+    def __init__(self, study: Path, output: Path, models: Models) -> None:
+        self.study, self.output, self.models = study, output, models
+        super().__init__()
+
     def compose(self) -> None:
-        context = Application.init_app_context(self.argv)
-        study, output = Path(context.input_path).absolute(), Path(context.output_path).absolute()
-        if not study.is_dir():
-            raise UserError(f"{study} is not a folder. Give a study's folder as --input.")
-        if manifest := find_table(study, "manifest"):
-            raise UserError(
-                f"{manifest} would hide the files that it does not list. Move it away, or use "
-                "`mammo predict`."
-            )
-        require_empty(output)  # an earlier patient's results would be sent on with these
-        loader = StudyLoader(self, CountCondition(self, 1), input_folder=study, name="loader")
-        predictor = MammographyOperator(
+        loader = StudyLoader(self, CountCondition(self, 1), input_folder=self.study, name="loader")
+        self.predictor = MammographyOperator(
             self,
-            models=load_models(Path(context.model_path)),
-            input_folder=study,
-            output_folder=output,
+            models=self.models,
+            input_folder=self.study,
+            output_folder=self.output,
             name="mammography",
         )
-        self.add_flow(loader, predictor, {(STUDIES, STUDIES)})
+        self.add_flow(loader, self.predictor, {(STUDIES, STUDIES)})
+
+
+def run_application(study: Path, output: Path, models: Path) -> dict[str, dict[str, Any]]:
+    """Returns what each model did, for the status file."""
+    Application.init_app_context()  # checks the arguments, and sets up logging
+    application = MammographyApplication(study, output, load_models(models))
+    application.run()
+    if not application.predictor.done:  # Holoscan takes the signal, and returns as if all were well
+        raise KeyboardInterrupt
+    return application.predictor.done

@@ -1,22 +1,25 @@
-"""The models that the Deploy application and the Orthanc pilot serve, and a check on them."""
+"""The models that the Deploy application and the Orthanc pilot serve."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pydicom
-
 import shared_ops
 from shared_ops.errors import UserError
-from shared_ops.outputs.results import Results
 from shared_ops.workflow.run_folder import RECORD, read_record
 
 if TYPE_CHECKING:
     from shared_ops.workflow.predictor import Predictor
 
+Models = Mapping[str, "Predictor"]  # by kind
 
-def load_models(folder: Path) -> "dict[str, Predictor]":
-    """Kind -> model, from a packed bundle or run, or from a folder with one of either kind."""
+
+def load_models(folder: Path) -> Models:
+    return {kind: shared_ops.load_model(one) for kind, one in find_models(folder).items()}
+
+
+def find_models(folder: Path) -> dict[str, Path]:
+    """Kind -> folder, from a packed bundle or run, or from a folder with one of either kind."""
     records = [folder / RECORD] if (folder / RECORD).is_file() else folder.glob(f"*/{RECORD}")
     found: dict[str, Path] = {}
     for bundle in sorted(record.parent for record in records):
@@ -28,15 +31,4 @@ def load_models(folder: Path) -> "dict[str, Predictor]":
             f"{folder} holds no model. Give an unzipped bundle from `mammo pack`, or a folder "
             "with a detector's and a classifier's."
         )
-    return {kind: shared_ops.load_model(bundle) for kind, bundle in found.items()}
-
-
-def require_reports(results: Results, files: Iterable[Path]) -> None:
-    """The DICOM writer only warns of a study that it leaves out, and here nobody is watching."""
-    reported = {pydicom.dcmread(path).StudyInstanceUID for path in files}
-    analysed = {image.header.study_id for image in results.images.values()} - {None}
-    if not reported or analysed - reported:
-        raise UserError(
-            "A study got no DICOM report, since its files' UIDs or Patient IDs are missing or "
-            "disagree. The warning before this message names a file. Export the study again."
-        )
+    return found

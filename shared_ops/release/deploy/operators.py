@@ -4,7 +4,6 @@ The SDK's own inference operators expect a volume, and cannot pair views.
 """
 
 import logging
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +11,11 @@ from monai.deploy.core import Fragment, Operator, OperatorSpec
 from monai.deploy.core.domain.dicom_study import DICOMStudy
 from monai.deploy.operators import DICOMDataLoaderOperator
 
-from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.paths import walk
-from shared_ops.cohort.records import Cohort
 from shared_ops.errors import UserError
+from shared_ops.outputs.folder import write_results
 from shared_ops.reading.quiet import quiet_libraries
-from shared_ops.release.deploy.models import require_reports
-from shared_ops.workflow.inference import write_results
-from shared_ops.workflow.predictor import Predictor
-from shared_ops.workflow.settings import InferenceSettings
+from shared_ops.release.deploy.models import Models
 
 logger = logging.getLogger(__name__)
 
@@ -51,43 +46,49 @@ class MammographyOperator(Operator):
         self,
         fragment: Fragment,
         *args: Any,
-        models: Mapping[str, Predictor],
+        models: Models,
         input_folder: Path,
         output_folder: Path,
         **kwargs: Any,
     ) -> None:
         self.models, self.input_folder, self.output_folder = models, input_folder, output_folder
+        self.done: dict[str, dict[str, Any]] = {}  # filled once all is written
         super().__init__(fragment, *args, **kwargs)
 
     def setup(self, spec: OperatorSpec) -> None:
         spec.input(STUDIES)
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
-        cohort = load_cohort(self.input_folder, strict=False, with_lesions=False)
-        _say_what_was_dropped(op_input.receive(STUDIES), cohort)
-        results = {kind: model.predict_cohort(cohort) for kind, model in self.models.items()}
-        for kind, model in self.models.items():
-            settings = InferenceSettings(output_dir=self.output_folder / kind, dicom=True)
-            write_results(model, results[kind], settings)
+        _say_what_was_dropped(op_input.receive(STUDIES), self.input_folder)
+        results = {kind: model.predict(self.input_folder) for kind, model in self.models.items()}
+        for kind, each in results.items():
+            write_results(self.output_folder / kind, each, report=False, dicom=True)
         if all(each.predictions.empty for each in results.values()):
             raise UserError(
                 f"Nothing in {self.input_folder} could be analysed. Each skipped.csv under "
                 f"{self.output_folder} says why."
             )
-        for kind, each in results.items():
-            require_reports(each, (self.output_folder / kind).glob("dicom/SR.*.dcm"))
+        self.done = {
+            kind: {
+                "fingerprint": self.models[kind].summary.fingerprint,
+                "images_analysed": len(each.images),
+                "files_skipped": len(each.skipped),
+            }
+            for kind, each in results.items()
+        }
 
 
-def _say_what_was_dropped(studies: list[DICOMStudy], cohort: Cohort) -> None:
+def _say_what_was_dropped(studies: list[DICOMStudy], folder: Path) -> None:
     delivered = {
         Path(instance.get_native_sop_instance().filename)
         for study in studies
         for series in study.get_all_series()
         for instance in series.get_sop_instances()
     }
-    if dropped := [name for name, path in cohort.paths.items() if path not in delivered]:
+    files = [path for path, _ in walk(folder)]
+    if dropped := sorted(set(files) - delivered):
         logger.warning(
             "The SDK's loader left out %d of %d files, such as %r. Each is analysed all the same, "
             "or listed in skipped.csv.",
-            *(len(dropped), len(cohort.paths), dropped[0]),
+            *(len(dropped), len(files), str(dropped[0].relative_to(folder))),
         )

@@ -1,0 +1,50 @@
+"""Copy what the application needs of some models, and nothing private, for a container image.
+
+The packager copies all that it is given, and a run's folder names patients and files.
+"""
+
+import argparse
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from shared_ops.errors import UserError
+from shared_ops.release.deploy.models import find_models
+from shared_ops.release.packing import pack_run
+from shared_ops.workflow.faults import exiting_on_mistakes
+from shared_ops.workflow.run_folder import RECORD
+
+
+def copy_models(models: Path, output_dir: Path) -> None:
+    """A folder for each kind, with the weights and a record as `mammo pack` would publish it."""
+    if output_dir.exists() and any(output_dir.iterdir()):
+        raise UserError(
+            f"{output_dir} is not empty, and all that it holds would go into the image. Give a "
+            "new folder as output_dir."
+        )
+    found = find_models(models)
+    output_dir.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".partial-", dir=output_dir.parent) as scratch:
+        for kind, run in found.items():
+            pack_run(run, Path(scratch, kind), name=kind)
+            packed, copy = Path(scratch, kind, kind), Path(scratch, "models", kind)
+            shutil.copytree(packed / "models", copy / "models")
+            shutil.copyfile(packed / RECORD, copy / RECORD)
+        Path(scratch, "models").rename(output_dir)
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(
+        "python -m shared_ops.release.deploy.container", description=__doc__, allow_abbrev=False
+    )
+    add = parser.add_argument
+    add("models", type=Path, help="a run or packed bundle, or a folder with one of either kind")
+    add("--output_dir", type=Path, required=True, help="a new folder, for the packager's --models")
+    given = parser.parse_args(argv)
+    with exiting_on_mistakes():
+        copy_models(given.models, given.output_dir)
+    print(f"Give `monai-deploy package` the option --models {given.output_dir}")
+
+
+if __name__ == "__main__":
+    main()
