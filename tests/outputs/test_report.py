@@ -15,8 +15,8 @@ import pytest
 from shared_ops.cohort.records import CohortImage, Lesion, Skipped
 from shared_ops.geometry.canvas import place_on_canvas
 from shared_ops.geometry.digest import picture_digest
-from shared_ops.geometry.judgement import judge
-from shared_ops.geometry.placement import Placement
+from shared_ops.geometry.judgement import Judgement, judge
+from shared_ops.geometry.placement import Correction, Placement
 from shared_ops.outputs.report import (
     films,
     sharing,
@@ -27,7 +27,7 @@ from shared_ops.outputs.report.films import Box, Film, draw_film
 from shared_ops.outputs.report.hanging import hang
 from shared_ops.outputs.report.pages import score_text
 from shared_ops.outputs.results import HeatMap, ModelSummary, Provenance, Results
-from shared_ops.reading import Header, read_header, read_mammogram
+from shared_ops.reading import Header, Mammogram, read_header, read_mammogram
 from shared_ops.scoring import breasts, marks
 from shared_ops.scoring.breasts import ScoredBreast
 from shared_ops.scoring.marks import ScoredImage
@@ -252,6 +252,35 @@ def test_a_film_faces_by_its_side_and_its_overlays_turn_with_it(
     assert seen[1] == pytest.approx(25, abs=1)
     np.testing.assert_allclose(film.boxes[0].corners, seen, atol=1)
     np.testing.assert_allclose(percent_box(decoded(film.heat)[..., 3] > 76), seen, atol=2)
+
+
+@pytest.mark.parametrize(("side", "mirror", "upside_down"), list(product("RL", (0, 1), (0, 1))))
+def test_a_negative_on_its_side_on_a_page_hangs_as_the_plain_picture_does(
+    picture, monkeypatch, side, mirror, upside_down
+):
+    image, origin = CohortImage("a", picture, HEADER, side=side), Provenance()
+    plain = draw_film(image, [Box(SPOT, "flagged")], None, origin)
+
+    upright = breast_picture()[:: -1 if upside_down else 1, :: -1 if mirror else 1] / np.float32(
+        255
+    )
+    region = judge(Mammogram(upright, HEADER)).breast
+    page = np.pad(upright.T, ((10, 30), (50, 20)), constant_values=0.9)
+    top, left, bottom, right = region.box
+    region = replace(region, box=(left + 50, top + 10, right + 50, bottom + 10), mask=region.mask.T)
+    spoilt = Correction.NEGATIVE | Correction.PAGE | Correction.TURNED
+    header = Header(*page.shape)
+    judged = Judgement(page, header, (50, 10, 210, 130), region, bool(upside_down), spoilt, "")
+    monkeypatch.setattr(films, "judge", lambda _: judged)
+    spot = percent_box(page == 1) * np.tile(page.shape[::-1], 2) / 100
+    canvas, placement = place_on_canvas(judged, (160, 120), "whole")
+    heat_map = HeatMap((canvas == canvas.max()).astype(np.float32), placement)
+
+    film = draw_film(replace(image, header=header), [Box(tuple(spot), "flagged")], heat_map, origin)
+    assert film.width == pytest.approx(plain.width, abs=4)
+    np.testing.assert_allclose(film.boxes[0].corners, plain.boxes[0].corners, atol=1)
+    for mask in (decoded(film.picture) > 200, decoded(film.heat)[..., 3] > 76):
+        np.testing.assert_allclose(percent_box(mask), plain.boxes[0].corners, atol=2)
 
 
 def test_a_mark_in_the_air_is_not_cropped_away(picture):
