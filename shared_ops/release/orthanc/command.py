@@ -34,7 +34,7 @@ def main(argv: list[str] | None = None) -> None:
             pilot.catch_up()
             if delayed := len(pilot.delays) + len(pilot.place.instances):
                 raise UserError(
-                    f"Faults of Orthanc's have delayed {delayed} studies or images. See its log, "
+                    f"Studies or images delayed by a fault of Orthanc's: {delayed}. See its log, "
                     "and run the same command again."
                 )
 

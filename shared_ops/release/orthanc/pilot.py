@@ -199,7 +199,8 @@ class Pilot:
         logger.warning("Study %s is delayed. %s", study, fault)
         note = self.folder.note(study)
         rows = [*rows, {"entry": "failure", "reason": f"{fault} The pilot keeps trying."}]
-        if len(rows) > note.delayed_rows:  # the first fault, or the first that leaves scores
+        # The first fault, or the first that leaves scores, of a study that has no results yet.
+        if note.failed is None and len(rows) > note.delayed_rows:
             self.folder.log((note.arrival or Arrival()).identity, "delayed", rows)
             self.folder.save_note(study, note.model_copy(update={"delayed_rows": len(rows)}))
 

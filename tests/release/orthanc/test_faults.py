@@ -79,8 +79,20 @@ def test_a_delayed_study_is_not_asked_for_at_every_poll_and_fails_a_single_pass(
     pilot.catch_up()
     pilot.catch_up()
     assert len(gateway.faults["/file"]) == LASTING - 3
-    with pytest.raises(SystemExit, match="delayed 1 "):
+    with pytest.raises(SystemExit, match=r"delayed by .*: 1\."):
         command.main([gateway.url, str(classifier_run), "--once", "--output_dir", str(tmp_path)])
+
+
+def test_a_fault_does_not_unsettle_a_study_that_has_its_results(
+    server, gateway, classifier, studies, tmp_path, runs
+):
+    pilot = Pilot(gateway.api, classifier, tmp_path, store=True)
+    server.send(studies[0][:1])
+    gateway.faults["POST"] = [lambda: gateway.faults.update({"/series$": [500] * LASTING})]
+    pilot.catch_up()  # its own report puts the study on the list again
+    pilot.catch_up()
+    assert len(pilot.delays) == 1
+    assert runs(tmp_path) == [("P21-000", "stored")]
 
 
 def test_an_image_whose_study_cannot_be_asked_for_does_not_hold_up_the_changes(
