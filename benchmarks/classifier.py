@@ -19,7 +19,7 @@ from benchmarks.reading import stock_reader
 from mvpt_net.swin import Swin, timm_swin
 from shared_ops import load_model
 from shared_ops.parallel import map_ahead
-from shared_ops.workflow.devices import autocast, choose_precision
+from shared_ops.workflow.engines.devices import autocast, choose_precision
 
 SQUARE = (1024, 1024)
 

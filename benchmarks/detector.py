@@ -8,7 +8,7 @@ from torch import nn
 
 from benchmarks.fixtures import batch_size, forward_pass, our_step, stock_step
 from benchmarks.measuring import Ways
-from shared_ops.workflow.config import Config
+from shared_ops.workflow.config.reading import Config
 
 SQUARE = (2048, 2048)
 

@@ -1,22 +1,24 @@
 """What the benchmarks work on: full-size phantoms, and models with random weights."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from ignite.engine import Events
+from monai.engines import SupervisedTrainer
 from torch import Tensor, nn
 
 from benchmarks.measuring import Way, count_flops, peak_megabytes
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.phantoms import write_phantoms
-from shared_ops.transforms.loading import Case
-from shared_ops.workflow import run_folder, weights
-from shared_ops.workflow.config import Config
-from shared_ops.workflow.devices import autocast, choose_precision
-from shared_ops.workflow.graphs import Replayed
-from shared_ops.workflow.training import blank_record
+from shared_ops.transforms.loading import Case, as_data
+from shared_ops.workflow.config.reading import Config
+from shared_ops.workflow.engines.devices import autocast, choose_precision
+from shared_ops.workflow.runs import folder as run_folder
+from shared_ops.workflow.runs import weights
+from shared_ops.workflow.runs.training import blank_record
 
 SHAPE = (3328, 2560)  # a common detector's
 
@@ -45,25 +47,24 @@ def our_step(kind: str, stage: str, device: torch.device, folder: Path, **settin
         full_size_study(folder / "data")
     images = load_cohort(folder / "data", strict=True).images
     size = {"train": "batch_size", "prompt": "prompt_batch_size"}[stage]
+    settings |= {"cuda_graphs": False}
     settings |= {size: batch_size(kind, stage, device), "device": str(device), "cache_dir": folder}
-    config = Config.load(kind, "train", settings)
+    config = Config.load(kind, "train", {**settings, "first_handlers": [], "last_handlers": []})
     trainer = config[f"{stage}#trainer"]
     views = tuple((image,) for image in images[: 2 if stage == "prompt" else 1])
-    trainer.loader.dataset.data = [Case(views, "malignant")] * 1000 * settings[size]
-    config["method"].enter(stage, trainer.network.to(device), fresh=True)
+    trainer.loader.dataset.data = as_data([Case(views, "malignant")]) * 1000 * settings[size]
+    config["method"].enter(stage, trainer.network, fresh=True)
     trainer.add_event_handler(Events.ITERATION_COMPLETED, trainer.interrupt)
-    graphs, trainer.cuda_graphs = trainer.cuda_graphs, False
-    trainer.run_from(0)
-    flops = count_flops(Way(trainer.run, trainer.dtype))
-    megabytes = peak_megabytes(trainer.run, device)
-    if graphs:
-        trainer.learn = Replayed(trainer.learn)
+    trainer.run()
+    step = partial(SupervisedTrainer.run, trainer)  # carries on from the interruption
+    flops, megabytes = count_flops(Way(step, trainer.dtype)), peak_megabytes(step, device)
+    trainer.use_graphs(True)  # only now, since a replay hides its work from those two
 
     def close() -> None:  # left to the garbage collector, each worker would take five seconds
         trainer.terminate()
-        trainer.run()
+        step()
 
-    return Way(trainer.run, trainer.dtype, flops, megabytes, close)
+    return Way(step, trainer.dtype, flops, megabytes, close)
 
 
 def batch_size(kind: str, stage: str, device: torch.device) -> int:

@@ -28,11 +28,11 @@ PREPARE = """
 import sys
 from pathlib import Path
 from benchmarks.fixtures import untrained_run, write_phantoms
-from shared_ops.workflow.run_folder import SEEN, Row, write_rows
+from shared_ops.workflow.runs.folder import SEEN, SeenImage, write_rows
 for folder in map(Path, sys.argv[1:]):
     studies = int(folder.name)
     write_phantoms(folder / "data", patients=studies).rename(folder / "data" / "cohort.csv")
-    seen = [Row(f"{n}.dcm", f"W{n}", "train", f"{n:032x}") for n in range(4 * studies)]
+    seen = [SeenImage(f"{n}.dcm", f"W{n}", "train", f"{n:032x}") for n in range(4 * studies)]
     write_rows(seen, untrained_run("detector", "tiny", folder / "run") / SEEN)
 """
 

@@ -11,11 +11,12 @@ from monai.data import PersistentDataset
 from torch.nn.functional import avg_pool2d
 
 from benchmarks.measuring import Way, Ways
-from mime_vit.cells import CELL_ROWS, POSITIVE_COVER
 from shared_ops.cohort.loading import load_cohort
+from shared_ops.methods.cells import CELL_ROWS, POSITIVE_COVER
 from shared_ops.phantoms import write_phantoms
-from shared_ops.transforms.loading import Case
-from shared_ops.workflow.config import Config
+from shared_ops.transforms.loading import Case, as_data
+from shared_ops.workflow.config.reading import Config
+from shared_ops.workflow.engines.batches import SeededBatches
 
 SHAPE = (2294, 1914)  # as in CMMD
 
@@ -26,12 +27,12 @@ def cached(side: int, _: torch.device, folder: Path) -> Ways:
     values = {"preset": "paper", "canvas": (side, side), "cache_dir": folder / "ours"}
     config = Config.load("detector", "train", values)
     ours = config["train#dataset"]
-    ours.data = [Case(((image,),)) for image in images]
+    ours.data = as_data(Case(((image,),)) for image in images)
 
     # The stock pipeline caches the very same canvases, and their lesions as masks.
     items = []
-    for number, case in enumerate(ours.data):
-        sample = config["reader"]({"case": case})
+    for number, item in enumerate(ours.data):
+        sample = config["reader"](item)
         mask = np.zeros((side, side), np.uint8)
         outlines = [line.astype(np.int32) for lesion in sample["lesions"][0] for line in lesion]
         cv2.fillPoly(mask, outlines, (1,))
@@ -64,8 +65,9 @@ def cached(side: int, _: torch.device, folder: Path) -> Ways:
         dataset = PersistentDataset(data, transforms.Compose(steps), folder / "_".join(keys))
         return Way(lambda: [len(dataset[index]) for index in range(len(dataset))])
 
+    seeded = SeededBatches(ours)
     return {
         "MONAI": stock(["image", "label"]),
         "MONAI, no target": stock(["image"]),
-        "ours": Way(lambda: [len(ours[index, index]) for index in range(len(ours))]),
+        "ours": Way(lambda: [len(seeded.sample(index, index)) for index in range(len(ours))]),
     }

@@ -6,16 +6,24 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shared_ops.errors import UnusableImage, UserError
     from shared_ops.reading import read_mammogram
-    from shared_ops.workflow.api import load_model
+    from shared_ops.workflow.api import evaluate, load_model, predict, train
 
 __version__ = "0.1.0"
-__all__ = ["UnusableImage", "UserError", "load_model", "read_mammogram"]
+__all__ = [
+    "UnusableImage",
+    "UserError",
+    "evaluate",
+    "load_model",
+    "predict",
+    "read_mammogram",
+    "train",
+]
 
 _HOMES = {
     "UnusableImage": "errors",
     "UserError": "errors",
-    "load_model": "workflow.api",
     "read_mammogram": "reading",
+    **dict.fromkeys(("evaluate", "load_model", "predict", "train"), "workflow.api"),
 }
 
 

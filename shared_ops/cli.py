@@ -13,7 +13,7 @@ from typing import Any
 
 from shared_ops import __version__
 from shared_ops.errors import UserError, suggestion
-from shared_ops.workflow.bundles import BUNDLES, SHIPPED, settings_help
+from shared_ops.workflow.bundles import PACKAGES, SHIPPED, find_bundle
 from shared_ops.workflow.faults import exiting_on_mistakes
 
 # Fire hands over every value as it was typed. The settings' own check gives each its type.
@@ -24,11 +24,12 @@ def train(kind: str, data: str, **settings: Any) -> None:
     """mammo train detector|classifier DATA --output_dir RUN [--overlay FILE] [--name value]
 
     Train a model, or resume one. DATA is a manifest, or a folder with manifest.csv.
+    The folder of another bundle can stand in place of detector or classifier.
     """
-    from shared_ops.workflow import training
-    from shared_ops.workflow.config import Config
+    from shared_ops.workflow.config.reading import Config
+    from shared_ops.workflow.jobs.run import command
 
-    training.train(Config.load(kind, "train", *_configured(settings, data)))
+    command(Config.load(kind, "train", *_configured(settings, data)))
 
 
 def evaluate(run: str, data: str, **settings: Any) -> None:
@@ -36,10 +37,10 @@ def evaluate(run: str, data: str, **settings: Any) -> None:
 
     Measure a model on held-out patients, with intervals and a report.
     """
-    from shared_ops.workflow import evaluation
     from shared_ops.workflow.api import config_for
+    from shared_ops.workflow.jobs.run import command
 
-    evaluation.evaluate(config_for(run, "evaluate", *_configured(settings, data)))
+    command(config_for(run, "evaluate", *_configured(settings, data)))
 
 
 def predict(run: str, data: str | None = None, **settings: Any) -> None:
@@ -48,16 +49,16 @@ def predict(run: str, data: str | None = None, **settings: Any) -> None:
     Mark lesions or score breasts. DATA is a folder tree, one image or a manifest.
     Without RUN, the shipped detector marks masses. OUT is mammo-predict/NAME-OF-DATA by default.
     """
-    from shared_ops.workflow import inference
     from shared_ops.workflow.api import config_for
-    from shared_ops.workflow.run_folder import RECORD
+    from shared_ops.workflow.jobs.run import command
+    from shared_ops.workflow.runs.folder import RECORD
 
     if data is None:
         if Path(run, RECORD).exists():
             raise UserError(f"{run} is a model. Add the images to predict on after it.")
         run, data = settings.pop("model_dir", SHIPPED), run
     settings.setdefault("output_dir", _unused_results(Path(data).resolve().name))
-    inference.infer(config_for(run, "inference", *_configured(settings, data)))
+    command(config_for(run, "inference", *_configured(settings, data)))
 
 
 def import_(kind: str, source: str, *, output_dir: str, **options: Any) -> str:
@@ -72,14 +73,15 @@ def import_(kind: str, source: str, *, output_dir: str, **options: Any) -> str:
 
 
 def check(data: str, **options: Any) -> None:
-    """mammo check DATA [--output_dir mammo-check] [--canvas 1024,512] [--seed 0]
+    """mammo check DATA [--output_dir mammo-check] [--canvas 1024,512] [--split_by date] [--seed 0]
 
     List what is wrong with a cohort, and draw what the network will see.
     """
     from shared_ops.check import check_cohort
-    from shared_ops.workflow import settings
+    from shared_ops.options import check as checked
+    from shared_ops.workflow.config import settings
 
-    report = check_cohort(data, **settings.check(settings.CheckOptions, options).model_dump())
+    report = check_cohort(data, **checked(settings.CheckOptions, options).model_dump())
     print(report.text)
     if report.stops_training:
         raise UserError("Training would stop on these data. The lines above say why.")
@@ -91,22 +93,23 @@ def calibrate(run: str, data: str | None = None, **settings: Any) -> None:
     Refit the calibration and the threshold, into a new run.
     In place of --specificity, give --recall_rate or, for the detector, --false_marks.
     """
-    from shared_ops.workflow import calibration
-    from shared_ops.workflow import settings as schemas
+    from shared_ops.options import check as checked
+    from shared_ops.scoring.operating_point import Rule
     from shared_ops.workflow.api import config_for
+    from shared_ops.workflow.config.settings import ThresholdSettings
+    from shared_ops.workflow.jobs.calibrate import calibrate as refit
 
-    names = settings.keys() & schemas.ThresholdSettings.model_fields.keys()
-    targets = schemas.check(schemas.ThresholdSettings, {name: settings.pop(name) for name in names})
-    config = config_for(run, "evaluate", *_configured(settings, data))
-    calibration.calibrate(config, targets.targets())
+    names = settings.keys() & ThresholdSettings.model_fields.keys()
+    targets = checked(ThresholdSettings, {name: settings.pop(name) for name in names}).targets()
+    refit(config_for(run, "evaluate", *_configured(settings, None)), data, Rule(**targets))
 
 
-def crossval(kind: Any, data: str, **settings: Any) -> str:
+def crossval(kind: str, data: str, **settings: Any) -> str:
     """mammo crossval detector|classifier DATA --output_dir OUT [--folds 5] [--pooled true]
 
     Cross-validate by patient, with any training setting.
     """
-    from shared_ops.workflow.crossval import cross_validate
+    from shared_ops.workflow.jobs.crossval import cross_validate
 
     return cross_validate(kind, *_configured(settings, data))
 
@@ -116,17 +119,18 @@ def compare(first: str, second: str | None = None, **options: Any) -> str:
 
     Score evaluations or another tool's tables on the same patients, with paired intervals.
     """
+    from shared_ops.options import check as checked
     from shared_ops.scoring import compare as scoring
-    from shared_ops.workflow import settings
+    from shared_ops.workflow.config import settings
 
-    checked = settings.check(settings.CompareOptions, options)
-    return scoring.compare(first, second, **checked.model_dump())
+    return scoring.compare(first, second, **checked(settings.CompareOptions, options).model_dump())
 
 
 def pack(run: str, *, output_dir: str, **options: Any) -> str:
     """mammo pack RUN --output_dir OUT
 
     Turn a run into a self-contained MONAI bundle and its zip.
+    Options: --evaluation, --name, --version, --authors, --data_source, --label_rule, --bundle_root.
     """
     from shared_ops.release.packing import pack_run
 
@@ -233,12 +237,16 @@ def _overview() -> str:
 
 def _help(name: str, words: list[str]) -> str:
     text = inspect.cleandoc(str(COMMANDS[name].__doc__))
-    kind = next((word for word in words if word in BUNDLES), None)
+    if name == "import":
+        from shared_ops.importers import KINDS, describe_options
+
+        return "\n\n".join([text, *(describe_options(word) for word in words if word in KINDS)])
+    kind = next((word for word in words if word in PACKAGES), None)
     if name not in JOBS:
         return text
     if kind is None and JOBS[name] == "train":
         return f"{text}\nFor the settings, add detector or classifier before --help."
-    return f"{text}\n\n" + settings_help(kind or "detector", JOBS[name]).partition("\n")[2]
+    return f"{text}\n\n" + find_bundle(kind or "detector").help(JOBS[name])
 
 
 if __name__ == "__main__":

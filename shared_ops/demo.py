@@ -1,14 +1,11 @@
 """Both bundles from end to end on phantoms, with nothing downloaded."""
 
-import json
 import logging
 from pathlib import Path
+from typing import Any
 
 from shared_ops.phantoms import write_phantoms
-from shared_ops.workflow.config import Config
-from shared_ops.workflow.evaluation import evaluate
-from shared_ops.workflow.inference import infer
-from shared_ops.workflow.training import train
+from shared_ops.workflow.api import evaluate, predict, train
 
 logger = logging.getLogger(__name__)
 
@@ -32,13 +29,11 @@ def run_demo(folder: Path) -> str:
     for kind, (metric, meaning) in HEADLINES.items():
         run, evaluation, inference = (folder / kind / n for n in ("run", "evaluation", "inference"))
         logger.info("\nTraining the %s on %d phantom studies.", kind, PATIENTS)
-        own = {"dataset_dir": data, "cache_dir": folder / "cache"}
-        tiny = {"preset": "tiny", "precision": "float32", **TRAINING[kind]}
-        train(Config.load(kind, "train", {**own, **tiny, "output_dir": run}))
-        evaluate(Config.load(kind, "evaluate", {**own, "model_dir": run, "output_dir": evaluation}))
-        new = {"dataset_dir": new_studies, "model_dir": run, "output_dir": inference}
-        infer(Config.load(kind, "inference", new))
-        value = json.loads((evaluation / "metrics.json").read_text())[metric]["value"]
+        tiny: dict[str, Any] = {"preset": "tiny", "precision": "float32", **TRAINING[kind]}
+        train(kind, data, output_dir=run, cache_dir=folder / "cache", **tiny)
+        measured = evaluate(run, data, output_dir=evaluation, cache_dir=folder / "cache")
+        predict(run, new_studies, output_dir=inference)
+        value = measured.metrics[metric].value
         lines += [
             f"{kind.capitalize()}: {value:.2f} {meaning}",
             f"  evaluation  {evaluation / 'report.html'}",

@@ -63,12 +63,6 @@ def copy_file(source: Path, target: Path) -> None:
         shutil.copyfile(source, partial)
 
 
-def require_empty(folder: Path) -> None:
-    """Refuse an output folder that already holds something."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UserError(f"{folder} is not empty. Give a new folder as output_dir.")
-
-
 @contextmanager
 def claiming(
     folder: Path,

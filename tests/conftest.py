@@ -52,13 +52,11 @@ def few_phantoms(common):
 @pytest.fixture(scope="session")
 def train():
     """Train the tiny preset for an epoch, unless the settings say otherwise."""
-    from shared_ops.workflow.config import Config
-    from shared_ops.workflow.training import train
+    import shared_ops
 
     def run(kind, data, folder, overlays=(), **settings):
         stages = {"epochs": 1} | ({"prompt_epochs": 1} if kind == "classifier" else {})
-        values = {**QUICK, **stages, "dataset_dir": data, "output_dir": folder, **settings}
-        train(Config.load(kind, "train", values, overlays))
+        shared_ops.train(kind, data, overlays, **{**QUICK, **stages, **settings}, output_dir=folder)
         return folder
 
     return run

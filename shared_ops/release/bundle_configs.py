@@ -7,44 +7,40 @@ from typing import Any
 from monai.bundle import ConfigParser
 
 from shared_ops.release.privacy import A_COLUMN, NOT_PACKED
-from shared_ops.workflow.bundles import PACKAGES, config_file
-from shared_ops.workflow.config import OWN_CODE, Config
-from shared_ops.workflow.run_folder import RunRecord
-from shared_ops.workflow.training import blank_record
-
-Tree = dict[str, Any]
-
-_CALLERS = "for frame, _ in traceback.walk_stack(sys._getframe())"
-
-
-def shipped_config(kind: str, job: str) -> Tree:
-    config: Tree = ConfigParser.load_config_file(config_file(kind, job))
-    return config
+from shared_ops.workflow.bundles import Bundle
+from shared_ops.workflow.config.presets import preset_values
+from shared_ops.workflow.config.reading import OWN_CODE, Config
+from shared_ops.workflow.config.tree import Tree
+from shared_ops.workflow.runs.folder import RunRecord
+from shared_ops.workflow.runs.model import without_downloads
+from shared_ops.workflow.runs.training import blank_record
 
 
-def train_config(record: RunRecord, run: Path) -> Tree:
+def shipped_config(bundle: Bundle, job: str) -> Tree:
+    return ConfigParser.load_config_files(bundle.job_files(job))
+
+
+def train_config(bundle: Bundle, record: RunRecord, run: Path) -> Tree:
     """Trains the same model again, or fine-tunes it when given init_from."""
     changes = {key: value for key, value in record.overrides.items() if value != NOT_PACKED}
-    config = _changed(shipped_config(record.kind, "train"), changes)
+    config = _changed(shipped_config(bundle, "train"), changes)
     # These two describe the run's cohort, and the next user has another.
     settings = {**record.settings, "other_site": False}
     if settings["split_by"] == A_COLUMN:
         settings["split_by"] = config["split_by"]
-    plain = Config.load(record.kind, "train", {**settings, "init_from": run})
-    unstored = [name for name in config["presets"]["paper"] if name in plain.settings.UNSTORED]
     config |= settings
-    if changes:  # which a packed config no longer knows for changes
-        config["cuda_graphs"] = False
     # Other presets could only mislead: the values above would win over theirs.
-    config["presets"] = {settings["preset"]: plain.settings.model_dump(include=set(unstored))}
+    preset = preset_values(config["presets"], settings["preset"])
+    config["presets"] = {settings["preset"]: {k: v for k, v in preset.items() if k not in settings}}
     if not settings["epochs"]:
         config["init_from"] = "@bundle_root"  # which holds the frozen backbone that was tuned
-    usual = blank_record(plain).network
+    if record.own_architecture:
+        config["network_def"] = _network(record, record.own_architecture)
+        return config
+    usual = blank_record(Config.load(bundle, "train", {**settings, "init_from": run})).network
     config["network_def"] |= {
         name: value for name, value in record.network.items() if value != usual.get(name, ...)
     }
-    if not is_prompted(record):
-        config["network_def"]["prompted"] = "$@settings.prompt_epochs > 0"
     return config
 
 
@@ -53,49 +49,51 @@ def preprocessing_parts(train: Tree) -> Tree:
     return {"intensity": train["intensity"], "preprocessing": train["validate"]["preprocessing"]}
 
 
-def prediction_config(record: RunRecord, job: str, train: Tree) -> Tree:
+def prediction_config(bundle: Bundle, record: RunRecord, job: str, train: Tree) -> Tree:
     """The network is spelt out, since MONAI's export tools build it without a run."""
-    config = shipped_config(record.kind, job) | preprocessing_parts(train)
-    config["network_def"] = {"_target_": config["network_def"]["architecture"], **record.network}
-    if not is_prompted(record):
-        config["network_def"]["prompted"] = False
+    config = shipped_config(bundle, job) | preprocessing_parts(train)
+    config["network_def"] = _network(record, train["network_def"]["_target_"])
     config["reader"] |= {name: record.settings[name] for name in ("canvas", "fit")}
     return config
 
 
-def is_prompted(record: RunRecord) -> bool:
-    """False for a classifier that was trained without stage two."""
-    return bool(record.settings.get("prompt_epochs", True))
+def _network(record: RunRecord, target: str) -> Tree:
+    return {"_target_": target, **without_downloads(record.network)}
 
 
-def loading_own_code(config: Tree, kind: str, script: str) -> Tree:
+def loading_own_code(config: Tree, package: str, script: str) -> Tree:
     """`config`, with each of our components waiting until the bundle's `script` has run.
 
-    MONAI tells a config neither where it lies nor, outside `run`, puts its bundle on the path.
-    So bundle_root is sought in MONAI's own calls first, and known by the script's unique name.
+    MONAI tells a config neither where it lies nor, outside `run`, puts its bundle on the path. So
+    bundle_root is the first of these folders that holds the script, whose name is unique.
     """
-    packages = ["shared_ops", PACKAGES[kind]]
-    own_code = {
-        "imports": ["$import pathlib", "$import sys", "$import traceback"],
-        "workflow_folders": (
-            f"$[caller.config_root_path.resolve().parent {_CALLERS} "
-            "for caller in [frame.f_locals.get('self')] "
-            "if isinstance(caller, monai.bundle.ConfigWorkflow)]"
+    packages = ["shared_ops", package]
+    folders = {
+        "of_the_workflow": (
+            "$[one.config_root_path.resolve().parent for one in gc.get_objects() "
+            "if type(one) is monai.bundle.ConfigWorkflow and 'parser' in vars(one) "
+            "and one.parser.ref_resolver.resolved_content is __local_refs]"
         ),
-        "export_folders": (
-            f"$[pathlib.Path(file).resolve().parent.parent {_CALLERS} "
-            "for file in monai.utils.ensure_tuple(frame.f_locals.get('config_file_', ()))]"
+        "on_the_command_line": (
+            "$[pathlib.Path(word.removeprefix('--config_file=')).resolve().parent.parent "
+            "for word in sys.argv if word.endswith('.json')]"
         ),
-        "python_folders": "$[pathlib.Path(folder).resolve() for folder in ['.', *sys.path]]",
-        "load": {
-            "_target_": "runpy.run_path",
-            "path_name": f"$str(@bundle_root) + '/{script}'",
-            "init_globals": {"PACKAGES": packages},
-            "run_name": "bundle",
-        },
+        "on_the_path": "$[pathlib.Path(folder).resolve() for folder in ['.', *sys.path]]",
     }
-    folders = " + ".join(f"@{OWN_CODE}#{name}" for name in own_code if name.endswith("_folders"))
-    root = f"$next((str(root) for root in {folders} if (root / '{script}').is_file()), '.')"
+    candidates = " + ".join(f"@{OWN_CODE}#{name}" for name in folders)
+    root = f"$next((str(root) for root in {candidates} if (root / '{script}').is_file()), '.')"
+    load = {
+        "_target_": "runpy.run_path",
+        "_disabled_": f"$not pathlib.Path(@bundle_root, '{script}').is_file()",
+        "path_name": f"$str(@bundle_root) + '/{script}'",
+        "init_globals": {"PACKAGES": packages},
+        "run_name": "bundle",
+    }
+    own_code = {
+        "imports": ["$import gc", "$import pathlib", "$import sys"],
+        **folders,
+        "load": load,
+    }
 
     def waiting(node: Any) -> Any:
         if isinstance(node, list):

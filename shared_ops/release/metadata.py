@@ -1,13 +1,15 @@
 """A packed bundle's metadata.json: the shipped one, with what is true of one run."""
 
 import json
-from collections.abc import Sequence
 from importlib.metadata import version
 from typing import Any
 
-from shared_ops.release.measured import Measured
-from shared_ops.workflow.bundles import config_file
-from shared_ops.workflow.run_folder import RunRecord
+import torch
+from torch import nn
+
+from shared_ops.outputs.evaluation import StoredEvaluation
+from shared_ops.workflow.bundles import Bundle
+from shared_ops.workflow.runs.folder import RunRecord
 
 # What the packed code imports, besides the three that the schema has fields for. MONAI's command
 # line needs fire, and timm needs the torchvision that fits torch.
@@ -23,20 +25,24 @@ FIT = {
 }
 
 
-def shipped_metadata(kind: str) -> dict[str, Any]:
-    content: dict[str, Any] = json.loads(config_file(kind, "metadata").read_text(encoding="utf-8"))
-    return content
-
-
 def run_metadata(
-    record: RunRecord, output_shape: Sequence[int], measured: Measured | None
+    bundle: Bundle, record: RunRecord, network: nn.Module, measured: StoredEvaluation | None
 ) -> dict[str, Any]:
-    """`output_shape` is the network's for one case, channels first."""
-    metadata = shipped_metadata(record.kind)
+    metadata: dict[str, Any] = json.loads(bundle.config_file("metadata").read_bytes())
     image = metadata["network_data_format"]["inputs"]["image"]
     pred = metadata["network_data_format"]["outputs"]["pred"]
     image["spatial_shape"] = list(record.settings["canvas"])
-    pred["num_channels"], *pred["spatial_shape"] = output_shape
+    if record.own_architecture:
+        name = record.own_architecture.rpartition(".")[2]
+        metadata |= {"name": f"{name} for mammography", "references": []}
+        metadata |= {
+            "description": f"MONAI's {name}, as a {record.kind}.",
+            "image_classes": "One channel",
+        }
+        image |= {"num_channels": 1, "channel_def": {"0": "mammogram"}}
+    with torch.no_grad():
+        output = network.eval()(torch.zeros(1, image["num_channels"], *image["spatial_shape"]))
+    pred["num_channels"], *pred["spatial_shape"] = output.shape[1:]
     channels = metadata["image_classes"].partition(":")[0]
     metadata["image_classes"] = (
         f"{channels}: {FIT[record.settings['fit']]}, with grey levels in [0, 1]"

@@ -8,10 +8,10 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from shared_ops.metrics.intervals import Metric
+from shared_ops.outputs.evaluation import StoredEvaluation
 from shared_ops.outputs.results import ModelSummary
-from shared_ops.release.measured import Measured
 from shared_ops.release.privacy import NOT_PACKED
-from shared_ops.workflow.run_folder import RunRecord
+from shared_ops.workflow.runs.folder import RunRecord
 
 TEMPLATE = Path(__file__).with_name("model_card.md.jinja")
 # The classifier's other outputs are steps on the way to the score that a user gets.
@@ -23,7 +23,7 @@ def model_card(
     record: RunRecord,
     summary: ModelSummary,
     metadata: Mapping[str, Any],
-    measured: Measured | None,
+    measured: StoredEvaluation | None,
 ) -> str:
     environment = Environment(
         undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True

@@ -2,39 +2,50 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import timm
+from monai.bundle import ConfigParser
 
 from shared_ops.errors import UserError
-from shared_ops.workflow.run_folder import Row, RunRecord
+from shared_ops.workflow.bundles import find_bundle
+from shared_ops.workflow.runs.folder import (
+    SEEN,
+    RunRecord,
+    SeenImage,
+    read_record,
+    read_rows,
+    read_splits,
+)
 
 LOCAL_FILE = "a local file"
 A_COLUMN = "a column"
 NOT_PACKED = "not packed"  # stands in `overrides` for a part whose changes stay behind
-LEFT_OUT = "[A sentence is left out, since it names a file or a patient.]"
 
 _STOCK_TARGET = re.compile(r"\w+|(monai|torch|shared_ops)(\.\w+)+")
 _PLAIN = re.compile(r"[\w-]*|\$@settings\.\w+|-?\d*\.\d+")
-_URL = re.compile(r"https?://\S+")
-_PATH = re.compile(r"\\|(?<![\w/])[~.]*/\w|\w/[\w.-]+/\w")
-_FILE = re.compile(r"\w\.(csv|tsv|txt|xls[xm]?|docx?|pdf|json|dcm|png|jpe?g|tiff?)\b", re.I)
-# Rules speak of "BI-RADS 2" and "365 days", and a number so short gives no patient away.
+# A number so short gives no patient away.
 _SHORT_NUMBER = re.compile(r"0|[1-9]\d{0,2}")
 
 
-def private_names(rows: Iterable[Row]) -> set[str]:
+def _private_names(rows: Iterable[SeenImage]) -> set[str]:
     names = {name for row in rows for name in (row.patient_id, row.image)}
-    return {name for name in names if name and not _SHORT_NUMBER.fullmatch(name)}
+    return {name.casefold() for name in names if name and not _SHORT_NUMBER.fullmatch(name)}
 
 
-def public_rows(rows: Iterable[Row]) -> list[Row]:
+def public_rows(rows: Iterable[SeenImage]) -> list[SeenImage]:
     """Digests and splits, sorted, since a cohort's order shows which pictures are one woman's."""
-    return sorted({Row("", "", row.split, row.digest) for row in rows})
+    return sorted({SeenImage("", "", row.split, row.digest) for row in rows})
 
 
-def public_record(record: RunRecord, names: Collection[str], parts: Collection[str]) -> RunRecord:
-    """`parts` are the ids that the shipped training config has."""
+def shareable_record(run: Path, bundle_root: Path | None = None) -> RunRecord:
+    """A run's record with nothing private. Its label rule is built from settings, if it has any."""
+    record = read_record(run)
+    names = _private_names([*read_rows(run / SEEN), *read_splits(run)])
+    parts = ConfigParser.load_config_file(
+        find_bundle(record.package, bundle_root).config_file("train")
+    )
     for name, value in record.network.items():
         if not all(_PLAIN.fullmatch(text) or _is_timm_name(text) for text in _texts(value)):
             raise UserError(
@@ -50,24 +61,13 @@ def public_record(record: RunRecord, names: Collection[str], parts: Collection[s
         "settings": settings,
         "overrides": _public_overrides(record.overrides, names, parts),
         "data": {},
-        "label_rule": public_text(record.label_rule, names),
+        "label_rule": record.label_settings.describe() if record.label_settings else "",
         "scanners": {
             field: [value for value in values if not _mentions(value, names)]
             for field, values in record.scanners.items()
         },
     }
     return record.model_copy(update=public)
-
-
-def public_text(text: str, names: Collection[str]) -> str:
-    """Whole sentences go, since a path or a file's name may hold spaces."""
-
-    def is_private(sentence: str) -> bool:
-        bare = _URL.sub("", sentence)
-        return bool(_PATH.search(bare) or _FILE.search(bare)) or _mentions(sentence, names)
-
-    pieces = re.split(r"((?<=[.!?]) +|\n)", text)
-    return "".join(LEFT_OUT if is_private(piece) else piece for piece in pieces)
 
 
 def _public_overrides(
@@ -94,8 +94,10 @@ def _public_overrides(
 
 
 def _mentions(text: str, names: Collection[str]) -> bool:
+    text = text.casefold()
     return any(
-        name in text and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text) for name in names
+        name in text and re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", text)
+        for name in names
     )
 
 

@@ -1,6 +1,6 @@
 """From a case to the canvases that the network sees."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,9 @@ from monai.transforms import MapTransform, Transform
 from shared_ops.cohort.records import CohortImage, Skipped
 from shared_ops.errors import UnusableImage
 from shared_ops.geometry.canvas import WHITE
-from shared_ops.transforms.cache import CanvasSource, default_cache_dir
+from shared_ops.geometry.placement import Placement
+from shared_ops.reading import Mammogram
+from shared_ops.transforms.cache import Canvas, CanvasSource, default_cache_dir
 from shared_ops.transforms.lesions import lesions_on_canvas
 
 
@@ -29,17 +31,40 @@ class Case:
         return [image for repeats in self.views for image in repeats]
 
 
-class LoadCanvasd(Transform):
-    """Reads the best readable repeat of each view of `case`.
+@dataclass(frozen=True, slots=True, eq=False)
+class HeldImage(CohortImage):
+    """An image that is in memory, and in no file."""
 
-    Adds `image` (uint16, views x rows x columns) and, with an entry for each view, `sources`,
-    `placements`, `digests` and `lesions`. `skipped` lists the case's other files.
+    mammogram: Mammogram | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reading:
+    """What was read of a case, with an entry for each view that has a readable image."""
+
+    case: Case
+    sources: Sequence[CohortImage]
+    placements: Sequence[Placement]
+    digests: Sequence[str]
+    skipped: Sequence[Skipped]  # the case's other files
+
+
+def as_data(cases: Iterable[Case]) -> list[dict[str, Any]]:
+    """The `data` of a MONAI data set."""
+    return [{"case": case} for case in cases]
+
+
+class LoadCanvasd(Transform):
+    """Reads the best readable repeat of each view of `case`, onto `canvas` rows and columns.
+
+    Adds `image` (uint16, views x rows x columns), each view's `lesions` as polygons, and `reading`.
+    `fit` is breast, pad or whole. Canvases are kept in `cache_dir`, if there is one. In `training`
+    there always is, and an unreadable file is an error where it would else be skipped.
     """
 
     def __init__(
         self, canvas: Sequence[int], fit: str, cache_dir: Path | None = None, training: bool = False
     ) -> None:
-        """Training always caches, and stops at an unreadable file in place of skipping it."""
         self.source = CanvasSource(
             canvas, fit, cache_dir or (default_cache_dir() if training else None)
         )
@@ -50,7 +75,7 @@ class LoadCanvasd(Transform):
         for repeats in data["case"].views:
             for rank, image in enumerate(repeats):
                 try:
-                    canvases.append(self.source(image.path))
+                    canvases.append(self._canvas(image))
                 except UnusableImage as error:
                     if self.training:
                         raise
@@ -61,21 +86,24 @@ class LoadCanvasd(Transform):
                 skipped += [Skipped(other.image, reason) for other in repeats[rank + 1 :]]
                 break
         placements = [canvas.placement for canvas in canvases]
+        digests = [canvas.digest for canvas in canvases]
         views = [canvas.pixels for canvas in canvases]
         pixels = views[0] if len(views) == 1 else np.array(views, np.uint16)
         return {
             **data,
             "image": pixels.reshape(-1, *self.source.shape),
-            "sources": sources,
-            "placements": placements,
-            "digests": [canvas.digest for canvas in canvases],
             "lesions": list(map(lesions_on_canvas, sources, placements)),
-            "skipped": skipped,
+            "reading": Reading(data["case"], sources, placements, digests, skipped),
         }
+
+    def _canvas(self, image: CohortImage) -> Canvas:
+        if isinstance(image, HeldImage) and image.mammogram is not None:
+            return self.source.of_mammogram(image.mammogram, image.image)
+        return self.source(image.path, image.header)
 
 
 class ToUnitRanged(MapTransform):
-    """Turns uint16 canvases into float32 tensors in [0, 1], which stock transforms accept."""
+    """Turns the uint16 canvases under `keys` into float32 tensors in [0, 1]."""
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         sample = dict(data)

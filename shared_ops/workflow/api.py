@@ -1,24 +1,83 @@
-"""Trained models from Python."""
+"""Training, evaluation and prediction from Python.
+
+`overlays` are files or the names of a bundle's own. `settings` are those of the commands, and
+overrides of parts, such as `network_def=my_module` or `**{"loss#gamma": 1}`.
+"""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from html import escape
+from pathlib import Path, PosixPath
+from typing import TYPE_CHECKING, Any
 
-from shared_ops.workflow.bundles import SHIPPED
-from shared_ops.workflow.config import Config
+import pandas as pd
+
+from shared_ops.options import check
+from shared_ops.outputs.evaluation import Evaluation
+from shared_ops.outputs.results import Results
+from shared_ops.transforms.inputs import Images
+from shared_ops.workflow.bundles import SHIPPED, find_bundle
+from shared_ops.workflow.config.reading import Config
+from shared_ops.workflow.config.settings import InferenceSettings
 from shared_ops.workflow.faults import diagnosed
-from shared_ops.workflow.predictor import Predictor
-from shared_ops.workflow.run_folder import read_record
-from shared_ops.workflow.settings import InferenceSettings, check
+from shared_ops.workflow.jobs.predictor import Predictor
+from shared_ops.workflow.jobs.run import run as run_job
+from shared_ops.workflow.runs.folder import HISTORY, RECORD, read_record
 
 Runs = str | Path | Sequence[str | Path]
+NativePath = PosixPath if TYPE_CHECKING else type(Path())
+
+
+class Run(NativePath):  # type: ignore[misc, valid-type]
+    """The path of a run folder, which shows its training in a notebook."""
+
+    @property
+    def history(self) -> pd.DataFrame:
+        return pd.read_csv(self / HISTORY)
+
+    def _repr_html_(self) -> str | None:
+        if not (self / RECORD).is_file():
+            return None
+        record = read_record(self)
+        point = record.thresholds.describe() if record.thresholds else ""
+        text = f"A {record.kind} in {self}, trained on {record.trained_on}. {point}"
+        table = self.history.to_html(index=False, na_rep="", float_format="{:.3g}".format)
+        return f"<p>{escape(text)}</p>{table}"
+
+
+def train(kind: str | Path, data: str | Path, overlays: Sequence[str] = (), **settings: Any) -> Run:
+    """Train the `detector`, the `classifier` or the bundle in a folder, into `output_dir`."""
+    config = Config.load(kind, "train", {**settings, "dataset_dir": data}, overlays)
+    folder = config.settings.require("output_dir")
+    run_job(config)
+    return Run(folder)
+
+
+def evaluate(
+    run: Runs, data: str | Path, overlays: Sequence[str] = (), **settings: Any
+) -> Evaluation:
+    """Measure a model on held-out patients. Files are written only if there is an `output_dir`."""
+    config = config_for(run, "evaluate", {**settings, "dataset_dir": data}, overlays)
+    evaluation: Evaluation = run_job(config)
+    return evaluation
+
+
+def predict(run: Runs, images: Images, overlays: Sequence[str] = (), **settings: Any) -> Results:
+    """Load a model and predict once. Files are written only if there is an `output_dir`."""
+    if isinstance(images, str | Path):
+        config = config_for(run, "inference", {**settings, "dataset_dir": images}, overlays)
+        results: Results = run_job(config)
+        return results
+    config = config_for(run, "inference", settings, overlays)
+    model, chosen = Predictor(config), config.settings
+    results = model.predict(images)
+    if chosen.output_dir is not None:
+        options = chosen.model_dump(include={"report", "heat_maps", "dicom"})
+        model.write(results, chosen.output_dir, **options)
+    return results
 
 
 def load_model(run: Runs = SHIPPED, overlays: Sequence[str] = (), **settings: Any) -> Predictor:
-    """Load a run or a packed bundle, or several as an ensemble; by default, the shipped detector.
-
-    `settings` are those of inference, such as `device`, `batch_size` and `workers`.
-    """
+    """Load a run or a packed bundle, or several as an ensemble; by default the shipped one."""
     with diagnosed():
         return Predictor(config_for(run, "inference", settings, overlays))
 
@@ -27,6 +86,6 @@ def config_for(
     run: Runs, job: str, settings: Mapping[str, Any], overlays: Sequence[str] = ()
 ) -> Config:
     """The config for `job` of whichever bundle trained `run`."""
-    folders = check(InferenceSettings, {"model_dir": run}).model_dir
-    kind = read_record(folders[0]).kind
-    return Config.load(kind, job, {**settings, "model_dir": folders}, overlays)
+    where = check(InferenceSettings, {"model_dir": run, "bundle_root": settings.get("bundle_root")})
+    bundle = find_bundle(read_record(where.model_dir[0]).package, where.bundle_root)
+    return Config.load(bundle, job, {**settings, "model_dir": where.model_dir}, overlays)

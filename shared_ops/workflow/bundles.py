@@ -1,47 +1,73 @@
 """Finds a bundle's folder, in a checkout, a wheel or a packed bundle."""
 
+import re
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 
 import shared_ops
 from shared_ops.errors import UserError
 
-BUNDLES = {"detector": "mime_vit_detection", "classifier": "mvpt_classification"}
-PACKAGES = {"detector": "mime_vit", "classifier": "mvpt_net"}
+PACKAGES = {"detector": "mime_vit", "classifier": "mvpt_net"}  # of the bundles that we ship
 SHIPPED = "shipped"  # names the detector that comes with the package, wherever a run is asked for
+UNCHANGED = "configs/shipped"  # in a packed bundle: the configs that its own were made from
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """A folder with `configs` and one Python package, whose unique name runs know it by."""
+
+    root: Path
+    package: str
+
+    def config_file(self, name: str) -> Path:
+        """A config or an overlay, by its name without the suffix."""
+        files = (file for one in ("configs", UNCHANGED) for file in (self.root / one).glob("*.*"))
+        known = {file.stem: file for file in files if file.suffix in (".yaml", ".json")}
+        if name not in known:
+            names = ", ".join(sorted(set(known) - {"train", "evaluate", "inference", "metadata"}))
+            raise UserError(f"{name!r} is neither a file nor an overlay of this bundle: {names}.")
+        return known[name]
+
+    def job_files(self, job: str) -> list[Path]:
+        """Evaluation is an overlay on inference."""
+        return [self.config_file(name) for name in ["inference"] * (job == "evaluate") + [job]]
+
+    def help(self, job: str) -> str:
+        """The commented settings at the top of the job's configs."""
+        texts = (file.read_text(encoding="utf-8") for file in self.job_files(job))
+        return "".join(text.partition("\n# Parts")[0].partition("\n")[2] for text in texts)
+
+
+def find_bundle(name: str | Path, place: Path | None = None) -> Bundle:
+    """By `detector`, `classifier`, its package or its folder. That package then imports.
+
+    An installed bundle comes before one in `place`, which may only have brought weights.
+    """
+    package = PACKAGES.get(str(name), str(name))
+    if not package.isidentifier() or Path(package, "configs").is_dir():
+        place = Path(name).expanduser()
+        text = "".join(one.read_text(encoding="utf-8") for one in place.glob("configs/train.*"))
+        package = "".join(re.findall(r'package"?: "?(\w+)', text)[:1])
+    home = Path(shared_ops.__file__).resolve().parents[1]
+    installed = [*home.glob("mammo_bundles/*"), *home.glob("bundles/*"), home]
+    # Two packed bundles share one copy of this package, and the second is found on the path.
+    for root in map(Path.resolve, (*installed, place or home, *map(Path, sys.path))):
+        if package and (root / package).is_dir() and (root / "configs").is_dir():
+            if str(root) not in sys.path:
+                sys.path.insert(0, str(root))
+            return Bundle(root, package)
+    raise UserError(
+        f"There is no bundle {str(name)!r}. Choose 'detector' or 'classifier', or give the folder "
+        "of another: in place of that word to train, and as --bundle_root to use its runs."
+    )
 
 
 def bundle_folder(kind: str) -> Path:
-    """The folder of the detector or the classifier. Its package is importable afterwards."""
-    if kind not in BUNDLES:
-        raise UserError(f"There is no {kind!r}. Choose 'detector' or 'classifier'.")
-    root = Path(shared_ops.__file__).resolve().parents[1]
-    beside = (root / "mammo_bundles" / BUNDLES[kind], root / "bundles" / BUNDLES[kind], root)
-    # Two packed bundles share one copy of this package, and the second is found on the path.
-    for folder in (*beside, *(Path(entry).resolve() for entry in sys.path)):
-        if (folder / "configs").is_dir() and (folder / PACKAGES[kind]).is_dir():
-            if str(folder) not in sys.path:
-                sys.path.insert(0, str(folder))
-            return folder
-    raise UserError(f"The {kind} bundle is not in {root}. Install mammo-bundles to get both.")
+    return find_bundle(kind).root
 
 
 def run_location(path: Path) -> Path:
     """A run's folder, as the user named it."""
     is_shipped = str(path) == SHIPPED and not path.exists()
     return bundle_folder("detector") if is_shipped else path.expanduser()
-
-
-def config_file(kind: str, name: str) -> Path:
-    """A shipped config or overlay, by its name without the suffix."""
-    configs = bundle_folder(kind) / "configs"
-    shipped = {path.stem: path for path in [*configs.glob("*.json"), *configs.glob("*.yaml")]}
-    if name not in shipped:
-        names = ", ".join(sorted(set(shipped) - {"train", "evaluate", "inference", "metadata"}))
-        raise UserError(f"{name!r} is neither a file nor one of the {kind}'s overlays: {names}.")
-    return shipped[name]
-
-
-def settings_help(kind: str, job: str) -> str:
-    """The commented settings at the top of a shipped config."""
-    return config_file(kind, job).read_text(encoding="utf-8").partition("\n# Parts")[0]

@@ -1,6 +1,7 @@
 """Turns the failures that a user can cure into one line."""
 
 import errno
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ OUT_OF_MEMORY = (
     "Out of memory. Run again with a smaller --micro_batch (training) or --batch_size "
     "(prediction), fewer --workers, or a smaller preset. What was saved is intact."
 )
+OTHER_BUILD = "Install a build of torch that supports it, or use --device cpu."
 
 
 def causes(error: BaseException) -> Iterator[BaseException]:
@@ -36,6 +38,8 @@ def diagnose(error: BaseException) -> UserError | None:
             or "Insufficient memory" in str(cause)  # OpenCV's
         ):
             return UserError(OUT_OF_MEMORY)
+        if "no kernel image is available" in str(cause):
+            return UserError(f"This build of torch cannot drive the GPU. {OTHER_BUILD}")
     if isinstance(error, OSError) and error.filename:
         return UserError(f"{error.filename}: {error.strerror}. Check the path and its permissions.")
     return None
@@ -55,9 +59,14 @@ def diagnosed() -> Iterator[None]:
 
 @contextmanager
 def exiting_on_mistakes() -> Iterator[None]:
-    """For commands: print the mistake without a traceback, and exit with status 1."""
+    """For commands: a mistake or Ctrl-C gets one line and no traceback, and the status says so."""
     try:
         with diagnosed():
             yield
     except UserError as error:
         raise SystemExit(f"Error: {error}") from None
+    except KeyboardInterrupt:
+        print(
+            "Interrupted. What was saved is intact: repeat the command to go on.", file=sys.stderr
+        )
+        raise SystemExit(130) from None

@@ -5,7 +5,7 @@ import torch
 from mime_vit.method import Detector
 from mime_vit.network import BRANCHES, MimeVit
 from shared_ops.errors import UserError
-from shared_ops.workflow.config import Config
+from shared_ops.workflow.config.reading import Config
 
 TINY = {"cnn": "test_resnet", "cnn_levels": (1, 2, 3), "width": 32, "depth": 1, "features": 8}
 

@@ -86,9 +86,9 @@ def test_checkpointing_keeps_less_for_the_same_gradients(tiny, roughen, views, s
 
 
 def test_a_prediction_does_not_depend_on_its_batch_mates(network, views):
-    together = network.predict(views, CC_MLO, prompted=True)
+    together = network.predict(views, CC_MLO)
     for number in range(3):
-        alone = network.predict(views[number, None], CC_MLO[:1], prompted=True)
+        alone = network.predict(views[number, None], CC_MLO[:1])
         assert_close(list(alone), [output[number, None] for output in together])
 
 
@@ -105,12 +105,12 @@ def test_the_cc_image_changes_the_mlo_tokens_in_the_joint_pass_only(network, vie
 
 
 def test_predict_agrees_with_what_is_trained(network, views):
-    found = network.predict(views, CC_MLO, prompted=True)
+    found = network.predict(views, CC_MLO)
     assert_close((found.joint, found.single_view), network.stage_two(views))
     assert_close(found.joint, network(views))
     assert_close(found.stage_one[:, 1], network.stage_one(views[:, 1:])[0])
-    assert_close(found.joint, network.predict(views.flip(1), CC_MLO.flip(1), prompted=True).joint)
-    lone_mlo = network.predict(views[:, 1:], CC_MLO[:, 1:], prompted=True)
+    assert_close(found.joint, network.predict(views.flip(1), CC_MLO.flip(1)).joint)
+    lone_mlo = network.predict(views[:, 1:], CC_MLO[:, 1:])
     assert_close(lone_mlo.single_view, found.single_view[:, 1:])
 
 
@@ -124,7 +124,8 @@ def test_predict_agrees_with_what_is_trained(network, views):
 )
 def test_inference_computes_only_the_delivered_output(network, views, count, prompted, outputs):
     def computed(all_outputs):
-        found = network.predict(views[:, :count], CC_MLO[:, :count], prompted, all_outputs)
+        network.prompted = prompted
+        found = network.predict(views[:, :count], CC_MLO[:, :count], all_outputs)
         return {name: value for name, value in found._asdict().items() if value is not None}
 
     everything = computed(True)
@@ -137,7 +138,7 @@ def test_stage_two_starts_near_the_mean_of_stage_ones_views(tiny, roughen, views
     network = tiny(prompt_from=2, pooling="lesion_map").eval()
     roughen(network.backbone), roughen(network.head)
     network.start_stage_two()
-    found = network.predict(views, CC_MLO, prompted=True)
+    found = network.predict(views, CC_MLO)
     expected = found.stage_one.mean(dim=1)
     assert (found.joint - expected).norm() < 0.1 * expected.norm()
 
@@ -184,12 +185,12 @@ def test_averaging_flips_gives_the_mean_of_both_ways_and_maps_that_turn_with_the
     network, views, count
 ):
     views, ids = views[:, :count], CC_MLO[:, :count]
-    upright, turned = (network.predict(one, ids, True) for one in (views, views.flip(2)))
+    upright, turned = (network.predict(one, ids) for one in (views, views.flip(2)))
     network.average_flips = True
-    both = network.predict(views, ids, True)
+    both = network.predict(views, ids)
     for output in range(count + 1):
         assert_close(both[output], (upright[output] + turned[output]) / 2)
-    assert_close(network.predict(views.flip(2), ids, True).maps, both.maps.flip(2))
+    assert_close(network.predict(views.flip(2), ids).maps, both.maps.flip(2))
     if count == 2:
         assert_close(network(views), both.joint)
 

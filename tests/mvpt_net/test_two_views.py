@@ -53,6 +53,6 @@ def test_stage_two_tells_whether_both_views_show_the_same_kind_of_lesion(tiny):
     fit(network.stage_two_parameters(), 3e-2, 350, stage_two_loss)
 
     views, same = pairs(200)
-    found = network.eval().predict(views, torch.tensor([[0, 1]] * 200), prompted=True)
+    found = network.eval().predict(views, torch.tensor([[0, 1]] * 200))
     assert roc_auc_score(same, found.joint.diff()) >= 0.9
     assert roc_auc_score(same, found.stage_one.mean(dim=1).diff()) < 0.7

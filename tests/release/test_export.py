@@ -24,7 +24,7 @@ def bundle(request, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def eager(bundle):
-    return load_model(bundle, device="cpu").evaluator.members[0].eval().requires_grad_(False)
+    return load_model(bundle, device="cpu").evaluator.network.eval().requires_grad_(False)
 
 
 def files(bundle):

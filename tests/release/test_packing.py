@@ -13,10 +13,10 @@ from packaging.utils import canonicalize_name
 
 from shared_ops import UserError, load_model
 from shared_ops.cli import main
+from shared_ops.cohort.label_rules import LabelRule
 from shared_ops.release.packing import pack_run
-from shared_ops.release.privacy import LEFT_OUT, public_text
-from shared_ops.workflow.config import Config
-from shared_ops.workflow.run_folder import read_record
+from shared_ops.workflow.config.reading import Config
+from shared_ops.workflow.runs.folder import read_record
 
 UNIT_RANGE = {"_target_": "shared_ops.transforms.loading.ToUnitRanged", "keys": "image"}
 
@@ -111,24 +111,17 @@ def test_nothing_private_leaves_the_site(train, few_phantoms, tmp_path):
     assert [(at, s) for at, text in contents.items() for s in secrets if s.encode() in text] == []
     assert not list(bundle.rglob("*.pyc"))
     card = (bundle / "docs/README.md").read_text(encoding="utf-8")
-    assert "Biopsy within 365 days." in card and "Training changed `targets`" in card
+    assert "Biopsy" not in card and "Training changed `targets`" in card
     assert read_json(bundle / "configs/train.json")["loss"]["gamma"] == 3
 
 
-@pytest.mark.parametrize(
-    ("sentence", "private"),
-    [
-        ("As Jane Doe biopsies.xlsx gives them.", True),
-        (r"From C:\Users\Jane Doe\labels.", True),
-        ("From ~/ward/list and (/srv/pacs).", True),
-        ("Woman AB 12 was left out.", True),
-        ("BI-RADS 4/5 and/or a biopsy, as in https://example.org/a/b.pdf here.", False),
-        ("The code AB 123 means benign.", False),
-    ],
-)
-def test_a_sentence_that_names_a_file_or_a_patient_is_left_out(sentence, private):
-    expected = LEFT_OUT if private else sentence
-    assert public_text(f"First. {sentence}\nLast.", {"AB 12"}) == f"First. {expected}\nLast."
+def test_the_label_rule_of_the_card_is_built_from_its_settings(detector_run, tmp_path):
+    rule = LabelRule(importer="mias")
+    changes = {"label_settings": rule.model_dump(), "label_rule": "MRN9913_L was relabelled."}
+    bundle = pack(edited(detector_run, tmp_path / "run", **changes), tmp_path / "out")
+    assert read_record(bundle).label_rule == rule.describe()
+    card = (bundle / "docs/README.md").read_text(encoding="utf-8")
+    assert "The worst severity" in card and "9913" not in card
 
 
 def test_the_bundle_still_refuses_the_pictures_it_was_trained_on(bundle, phantoms, tmp_path):
@@ -202,7 +195,7 @@ def test_a_run_that_cannot_be_rebuilt_is_refused(detector_run, tmp_path, changes
     ("options", "message"),
     [
         ({"evalution": "x"}, "Did you mean 'evaluation'"),
-        ({"evaluation": "nowhere"}, "has no metrics.json"),
+        ({"evaluation": "nowhere"}, "has no evaluation.json"),
         ({"name": "../up"}, "name cannot be"),
         ({"authors": "$print(1)"}, "would read as code"),
     ],

@@ -12,7 +12,7 @@ from shared_ops.transforms import cache
 from shared_ops.transforms.cache import CanvasSource
 from shared_ops.transforms.loading import Case
 from shared_ops.workflow.api import config_for
-from shared_ops.workflow.config import Config
+from shared_ops.workflow.config.reading import Config
 
 CANVAS = (128, 64)
 

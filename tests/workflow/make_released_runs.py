@@ -5,11 +5,11 @@ import sys
 from contextlib import suppress
 
 from ignite.engine import Events
+from shared_ops.workflow.training import train
 
 from shared_ops.cli import main
 from shared_ops.phantoms import write_phantoms
 from shared_ops.workflow.config import Config
-from shared_ops.workflow.training import train
 
 COMMON = {"preset": "tiny", "precision": "float32", "device": "cpu", "dataset_dir": "data"}
 RECIPES = {

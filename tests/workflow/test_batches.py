@@ -2,15 +2,17 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import torch
+from monai.data import Dataset
 
-from shared_ops.transforms.loading import Case
-from shared_ops.workflow import batches
-from shared_ops.workflow.batches import CaseDataset, StepLoader, epoch_order
-from shared_ops.workflow.trainer import WarmupCosine
+from shared_ops.transforms.loading import Case, as_data
+from shared_ops.workflow.engines import batches
+from shared_ops.workflow.engines.batches import StepLoader, epoch_order
+from shared_ops.workflow.engines.schedule import WarmupCosine
 
 
 def draws(count, batch_size, epochs=2, first_step=0):
-    loader = StepLoader(CaseDataset(None, [Case(())] * count), batch_size)
+    loader = StepLoader(Dataset(as_data([Case(())] * count)), batch_size)
     loader.epochs, loader.first_step = epochs, first_step
     return list(loader.draws())
 
@@ -48,6 +50,12 @@ def test_six_cancers_in_a_thousand_fill_half_of_an_epoch_evenly():
 
 
 def test_the_rate_rises_in_a_line_and_falls_in_a_cosine():
-    schedule = WarmupCosine(warmup=0.2, start=0.1, final=0.3)
-    rates = [schedule(1.1, step, 100) for step in (0, 10, 20, 60, 100)]
+    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1.1)
+    schedule, rates = WarmupCosine(optimizer, warmup=0.2, start=0.1, final=0.3), []
+    assert optimizer.param_groups[0]["lr"] == 1.1
+    schedule.begin(0, 100)
+    for step in range(101):
+        rates += [optimizer.param_groups[0]["lr"]] * (step in (0, 10, 20, 60, 100))
+        optimizer.step()
+        schedule.step()
     assert rates == pytest.approx([0.1, 0.6, 1.1, 0.7, 0.3])

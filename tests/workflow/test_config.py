@@ -7,10 +7,14 @@ import pytest
 from monai.bundle import ConfigWorkflow, run
 
 from shared_ops.errors import UserError
-from shared_ops.workflow.bundles import bundle_folder, config_file
-from shared_ops.workflow.config import Config
+from shared_ops.workflow.bundles import bundle_folder, find_bundle
+from shared_ops.workflow.config.reading import Config
 
 KINDS = ["detector", "classifier"]
+
+
+def config_file(kind, job):
+    return find_bundle(kind).config_file(job)
 
 
 def load(overlays=(), **values):

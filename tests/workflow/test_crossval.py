@@ -5,8 +5,8 @@ import pytest
 
 from shared_ops.errors import UserError
 from shared_ops.phantoms import write_phantoms
-from shared_ops.workflow.config import Config
-from shared_ops.workflow.crossval import Protocol, cross_validate, plan_folds
+from shared_ops.workflow.config.reading import Config
+from shared_ops.workflow.jobs.crossval import Protocol, cross_validate, plan_folds
 
 
 def plans(data, **protocol):

@@ -12,10 +12,8 @@ import torch.distributed as dist
 
 from shared_ops.errors import UserError
 from shared_ops.workflow.api import config_for
-from shared_ops.workflow.config import Config
-from shared_ops.workflow.evaluation import evaluate
-from shared_ops.workflow.inference import infer
-from shared_ops.workflow.training import train
+from shared_ops.workflow.config.reading import Config
+from shared_ops.workflow.jobs.run import run as run_job
 
 # Dice and batch norm span one micro-batch, so both runs get the same: halves of each batch.
 COMMON = {"preset": "tiny", "precision": "float32", "device": "cpu", "epochs": 1}
@@ -33,12 +31,14 @@ def run_jobs(folder, data, odd, detector, classifier):
     for name, (kind, settings) in TRAININGS.items():
         places = {"dataset_dir": data, "output_dir": folder / name}
         values = {**COMMON, **settings, **places, "optimizer": SGD}
-        train(Config.load(kind, "train", values, overlays))
+        run_job(Config.load(kind, "train", values, overlays))
     for kind, run in (("detector", detector), ("classifier", classifier)):
         values = {"dataset_dir": odd, "device": "cpu", "report": False, "batch_size": 2}
-        infer(config_for(run, "inference", {**values, "output_dir": folder / f"{kind}_inference"}))
+        run_job(
+            config_for(run, "inference", {**values, "output_dir": folder / f"{kind}_inference"})
+        )
         values |= {"output_dir": folder / f"{kind}_evaluation", "other_site": True}
-        evaluate(config_for(run, "evaluate", {**values, "resamples": 100}))
+        run_job(config_for(run, "evaluate", {**values, "resamples": 100}))
 
 
 @pytest.fixture(scope="module")

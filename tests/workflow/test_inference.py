@@ -9,7 +9,7 @@ import torch
 
 from shared_ops import UserError, load_model
 from shared_ops.cli import main
-from shared_ops.workflow.evaluator import CaseEvaluator
+from shared_ops.workflow.engines.evaluator import CaseEvaluator
 
 BOX = ["x_min", "y_min", "x_max", "y_max"]
 
@@ -118,13 +118,13 @@ def test_an_interrupted_job_carries_on_but_not_for_a_changed_file(
     seen, outputs = [], CaseEvaluator._outputs
 
     def counted(self, samples):
-        seen.append(samples[0]["sources"][0].path)
+        seen.append(samples[0]["reading"].sources[0].path)
         if len(seen) == 11:
             raise KeyboardInterrupt
         return outputs(self, samples)
 
     monkeypatch.setattr(CaseEvaluator, "_outputs", counted)
-    with pytest.raises(KeyboardInterrupt):
+    with pytest.raises(SystemExit, match="130"):
         predict(classifier_run, folder, tmp_path / "out")
     with (tmp_path / "out/.answers.jsonl").open("a") as journal:
         journal.write('\n{"key": "cut sh')

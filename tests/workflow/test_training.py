@@ -8,9 +8,9 @@ import torch
 
 from shared_ops import load_model
 from shared_ops.errors import UserError
+from shared_ops.files import claiming
 from shared_ops.workflow.bundles import bundle_folder
-from shared_ops.workflow.config import Config
-from shared_ops.workflow.run_folder import sole_writer
+from shared_ops.workflow.config.reading import Config
 
 OVERLAYS = [
     (kind, path.stem)
@@ -38,7 +38,7 @@ def test_a_run_folder_is_complete_and_no_patient_is_in_two_splits(detector_run):
 
 def test_the_best_epoch_is_kept_and_not_the_last(train, few_phantoms, tmp_path, monkeypatch):
     from shared_ops.scoring import marks
-    from shared_ops.workflow import weights as files
+    from shared_ops.workflow.runs import weights as files
 
     scores, saved, save = iter([0.2, 0.9, 0.5, 0.9]), [], files.save
 
@@ -50,8 +50,8 @@ def test_the_best_epoch_is_kept_and_not_the_last(train, few_phantoms, tmp_path, 
     monkeypatch.setattr(files, "save", spy)
     monkeypatch.setattr(marks, "validation_metrics", lambda *_: {"mean_sensitivity": next(scores)})
     run = train("detector", few_phantoms, tmp_path, epochs=3)
-    torch.testing.assert_close(weights(run), saved[2], rtol=0, atol=0)  # the first is of step 0
-    assert not torch.equal(saved[2]["head.0.weight"], saved[3]["head.0.weight"])
+    torch.testing.assert_close(weights(run), saved[1], rtol=0, atol=0)
+    assert not torch.equal(saved[1]["head.0.weight"], saved[2]["head.0.weight"])
 
 
 @pytest.mark.parametrize(("kind", "overlay"), OVERLAYS)
@@ -185,7 +185,7 @@ def test_other_settings_or_data_are_refused_with_the_difference(
 
 
 def test_a_second_process_cannot_write_into_a_live_run(train, few_phantoms, tmp_path, contents):
-    with sole_writer(tmp_path), pytest.raises(UserError, match="Another process"):
+    with claiming(tmp_path, "train"), pytest.raises(UserError, match="Another process"):
         train("detector", few_phantoms, tmp_path)
     assert contents(tmp_path) == {}
 

@@ -1,9 +1,10 @@
 # Mark lesions with a trained MIME-ViT. Give any setting as --name value.
-dataset_dir: null   # a folder tree of images, one image, or a manifest
+dataset_dir: null   # a manifest; to predict, also a folder tree of images or one image
 output_dir: null
 model_dir: null     # a run, a packed bundle, or A,B as an ensemble; by default the shipped detector
 heat_maps: false    # write PNG and NIfTI heat maps
 dicom: false        # write DICOM structured reports and presentation states
+embeddings: false   # write embeddings.npy, a row of features for each prediction
 report: true        # write report.html
 bundle_root: null
 device: auto        # cpu, cuda or cuda:N
@@ -14,22 +15,21 @@ cache_dir: null     # nothing is cached unless this is set
 distributed: false  # refuse to start without torchrun
 
 # Parts. The network and the preprocessing come from the run.
-settings:
-  _target_: shared_ops.workflow.config.read_settings
-  kind: detector
+config:
+  _target_: shared_ops.workflow.config.reading.Config.of
+  parts: $__local_refs
+  package: mime_vit
   job: inference
-  schema: shared_ops.workflow.settings.InferenceSettings
-model:
-  _target_: shared_ops.workflow.model.TrainedModel
-  kind: detector
-  settings: "@settings"
-method:
-  _target_: mime_vit.method.Detector
-  settings: $@model.record.settings
+  schema: shared_ops.workflow.config.settings.InferenceSettings
+settings: $@config.settings
+initialize: ["@config"]
+model: {_target_: shared_ops.workflow.runs.model.TrainedModel, config: "@config"}
+method: {_target_: mime_vit.method.Detector, settings: $@model.record.settings}
 network_def:
-  _target_: shared_ops.workflow.model.build_network
+  _target_: shared_ops.workflow.runs.model.build_network
   model: "@model"
   architecture: mime_vit.network.MimeVit
+network: $@model.load_into(@network_def, @method)
 
 reader:
   _target_: shared_ops.transforms.loading.LoadCanvasd
@@ -39,33 +39,45 @@ reader:
 intensity:
   _target_: Compose
   transforms:
-    - _target_: shared_ops.transforms.loading.ToUnitRanged
-      keys: image
-preprocessing:
-  _target_: Compose
-  transforms: ["@reader", "@intensity"]
-dataset:
-  _target_: shared_ops.workflow.batches.CaseDataset
-  transform: "@preprocessing"
+    - {_target_: shared_ops.transforms.loading.ToUnitRanged, keys: image}
+preprocessing: {_target_: Compose, transforms: ["@reader", "@intensity"]}
+selection:
+  _target_: shared_ops.workflow.runs.selection.to_predict
+  model: "@model"
+  method: "@method"
+  settings: "@settings"
+dataset: {_target_: Dataset, data: $@selection.data, transform: "@preprocessing"}
 dataloader:
-  _target_: shared_ops.workflow.evaluator.CaseStream
+  _target_: shared_ops.workflow.engines.batches.CaseStream
   dataset: "@dataset"
   batch_size: $@settings.batch_size
   workers: $@settings.workers
   device: $@settings.device
-inferer:
-  _target_: mime_vit.method.CellInferer
-  _requires_: "@settings"
+inferer: {_target_: SimpleInferer}
+postprocessing: null
+key_metric: null
+with_truth: false
 handlers: []
+writer:
+  _target_: shared_ops.workflow.handlers.WriteResults
+  selection: "@selection"
+  settings: "@settings"
 evaluator:
-  _target_: shared_ops.workflow.evaluator.CaseEvaluator
+  _target_: shared_ops.workflow.engines.evaluator.CaseEvaluator
   device: $@settings.device
+  network: "@network"
   val_data_loader: "@dataloader"
-  network: "@network_def"
+  method: "@method"
   inferer: "@inferer"
+  postprocessing: "@postprocessing"
+  key_val_metric: "@key_metric"
+  with_truth: "@with_truth"
+  embeddings: $@settings.embeddings
   precision: $@settings.precision
   val_handlers: "@handlers"
+  last_handlers:
+    - "@writer"
+    - {_target_: shared_ops.workflow.handlers.Journal, model: "@model", folder: $@settings.output_dir}
 
-inference:
-  _target_: shared_ops.workflow.jobs.inference
+inference: {_target_: shared_ops.workflow.jobs.run.command, config: "@config"}
 run: "@inference"

@@ -14,7 +14,6 @@ device: auto        # cpu, cuda or cuda:N
 precision: auto     # float32, bfloat16 or float16
 workers: null       # loader processes; by default none on a CPU, and up to 8 for a GPU
 cache_dir: null     # by default ~/.cache/mammo-bundles
-micro_batch: null   # images per forward pass; gradients add up to batch_size
 cuda_graphs: null   # several times faster on a GPU; by default on, unless a part is overridden
 checkpoint_minutes: 10
 distributed: false  # refuse to start without torchrun
@@ -28,6 +27,7 @@ prevalence: null    # that the scores should assume; by default the validation d
 # From here on, null takes the preset's value.
 epochs: null
 batch_size: null    # images per step, over all processes
+micro_batch: null   # images per forward pass, and so in one Dice loss
 learning_rate: null
 final_learning_rate: null
 weight_decay: null
@@ -139,11 +139,14 @@ presets:
     features: 16
 
 # Parts. Override any entry as --part#name value, or in an overlay.
-settings:
-  _target_: shared_ops.workflow.config.read_settings
-  kind: detector
+config:
+  _target_: shared_ops.workflow.config.reading.Config.of
+  parts: $__local_refs
+  package: mime_vit
   job: train
   schema: mime_vit.settings.DetectorSettings
+settings: $@config.settings
+initialize: ["@config"]
 method:
   _target_: mime_vit.method.Detector
   settings: $@settings.stored()
@@ -171,7 +174,8 @@ optimizer:
   weight_decay: $@settings.weight_decay
   fused: true
 schedule:
-  _target_: shared_ops.workflow.trainer.WarmupCosine
+  _target_: shared_ops.workflow.engines.schedule.WarmupCosine
+  optimizer: "@optimizer"
   warmup: $@settings.warmup
   final: $@settings.final_learning_rate
 
@@ -195,73 +199,104 @@ augmentation:
 intensity:
   _target_: Compose
   transforms:
-    - _target_: shared_ops.transforms.loading.ToUnitRanged
-      keys: image
+    - {_target_: shared_ops.transforms.loading.ToUnitRanged, keys: image}
 targets:
-  _target_: mime_vit.cells.CellTargetsd
+  _target_: shared_ops.methods.cells.CellTargetsd
   keep_small: $@settings.keep_small
+
+cohort:
+  _target_: shared_ops.workflow.runs.cohort.TrainingCohort
+  settings: "@settings"
+  method: "@method"
+  reader: "@reader"
+run_folder:
+  _target_: shared_ops.workflow.runs.training.TrainingRun
+  config: "@config"
+  cohort: "@cohort"
+val_interval: 1
+# Handlers of your own, in train#handlers, run between these two lists.
+first_handlers:
+  - {_target_: shared_ops.workflow.handlers.Stage, run: "@run_folder"}
+  - {_target_: shared_ops.workflow.handlers.LossWatch, preset: $@settings.preset}
+  - _target_: shared_ops.workflow.handlers.Validation
+    validator: "@validate#evaluator"
+    interval: "@val_interval"
+last_handlers:
+  - {_target_: shared_ops.workflow.handlers.BestWeights, run: "@run_folder"}
+  - {_target_: shared_ops.workflow.handlers.History, run: "@run_folder"}
+  - _target_: shared_ops.workflow.handlers.Checkpoint
+    run: "@run_folder"
+    minutes: $@settings.checkpoint_minutes
 
 train:
   preprocessing:
     _target_: Compose
     transforms: ["@reader", "@augmentation", "@intensity", "@targets"]
   dataset:
-    _target_: shared_ops.workflow.batches.CaseDataset
+    _target_: Dataset
+    data: $@cohort.training_data("train")
     transform: "@train#preprocessing"
   dataloader:
-    _target_: shared_ops.workflow.batches.StepLoader
+    _target_: shared_ops.workflow.engines.batches.StepLoader
     dataset: "@train#dataset"
     batch_size: $@settings.batch_size
     seed: $@settings.seed
     balance: $@settings.balance
     workers: $@settings.workers
     device: $@settings.device
-  inferer:
-    _target_: SimpleInferer
+  inferer: {_target_: SimpleInferer}
+  postprocessing: null
+  key_metric: null
   handlers: []
   trainer:
-    _target_: shared_ops.workflow.trainer.StepTrainer
+    _target_: shared_ops.workflow.engines.trainer.StepTrainer
     device: $@settings.device
     max_epochs: $@settings.epochs
     train_data_loader: "@train#dataloader"
     network: "@network_def"
+    method: "@method"
     optimizer: "@optimizer"
     loss_function: "@loss"
     inferer: "@train#inferer"
+    postprocessing: "@train#postprocessing"
+    key_train_metric: "@train#key_metric"
     schedule: "@schedule"
     micro_batch: $@settings.micro_batch
     precision: $@settings.precision
     clip: $@settings.clip
     cuda_graphs: $@settings.cuda_graphs
-    combine:
-      _target_: mime_vit.pcgrad.combination
-      pcgrad: $@settings.pcgrad
+    combine: {_target_: mime_vit.pcgrad.combination, pcgrad: $@settings.pcgrad}
+    first_handlers: "@first_handlers"
     train_handlers: "@train#handlers"
+    last_handlers: "@last_handlers"
 
 validate:
-  preprocessing:
-    _target_: Compose
-    transforms: ["@reader", "@intensity"]
+  preprocessing: {_target_: Compose, transforms: ["@reader", "@intensity"]}
   dataset:
-    _target_: shared_ops.workflow.batches.CaseDataset
+    _target_: Dataset
+    data: $@cohort.validation_data()
     transform: "@validate#preprocessing"
   dataloader:
-    _target_: shared_ops.workflow.evaluator.CaseStream
+    _target_: shared_ops.workflow.engines.batches.CaseStream
     dataset: "@validate#dataset"
     workers: $@settings.workers
     device: $@settings.device
-  inferer:
-    _target_: mime_vit.method.CellInferer
-    _requires_: "@settings"
+  inferer: {_target_: SimpleInferer}
+  postprocessing: null
+  key_metric: null
   handlers: []
   evaluator:
-    _target_: shared_ops.workflow.evaluator.CaseEvaluator
+    _target_: shared_ops.workflow.engines.evaluator.CaseEvaluator
     device: $@settings.device
     val_data_loader: "@validate#dataloader"
     network: "@network_def"
+    method: "@method"
     inferer: "@validate#inferer"
+    postprocessing: "@validate#postprocessing"
+    key_val_metric: "@validate#key_metric"
+    with_truth: true
+    precision: $@settings.precision
     val_handlers: "@validate#handlers"
 
-training:
-  _target_: shared_ops.workflow.jobs.training
+training: {_target_: shared_ops.workflow.jobs.run.command, config: "@config"}
 run: "@training"

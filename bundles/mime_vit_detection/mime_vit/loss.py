@@ -9,6 +9,7 @@ class DiceAndFocal(nn.Module):
     """Returns the two terms apart, since PCGrad treats them as two tasks.
 
     Dice spans the batch because a lesion-free image alone scores 1 whatever is predicted.
+    `gamma` is the focal loss's, and `focal_weight` its weight against Dice.
     """
 
     def __init__(self, gamma: float = 2.0, focal_weight: float = 1.0) -> None:

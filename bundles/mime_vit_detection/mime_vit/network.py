@@ -5,6 +5,7 @@ breast cancer detection". The output is one logit per cell, and a cell is 1/32 o
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -15,9 +16,9 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mime_vit.cells import CELL_ROWS
 from shared_ops.errors import UserError
-from shared_ops.workflow.weights import pretrained_model
+from shared_ops.methods.cells import CELL_ROWS
+from shared_ops.workflow.runs.weights import pretrained_model
 
 # Branches keep the paper's names, their patch sizes on its 2048 canvas. Values: cells per token.
 VIT_SPANS = {"vit512": 8, "vit256": 4, "vit64": 1, "vit16": 1}
@@ -97,8 +98,11 @@ class CnnBranch(nn.Module):
 class MimeVit(nn.Module):
     """Maps batch x 1 x rows x columns, in [0, 1], to batch x 1 x 32 x cell columns of logits.
 
-    `patch_samples` caps the side of a patch by average pooling before it is projected. Without
-    it, the largest branch of the paper's canvas has a projection of 50 million weights.
+    `canvas` is those rows and columns. `branches` are any of `BRANCHES`, and `fusion` is concat or
+    add. `cnn` names a timm model, `cnn_levels` its feature maps in use, and `kernel` the side of
+    its convolutions and the head's. `width` and `depth` are the transformers', and `features` the
+    channels that each branch hands on. `patch_samples` caps the side of a patch by average pooling
+    before it is projected: without it, the largest projection has 50 million weights.
     """
 
     def __init__(
@@ -187,6 +191,24 @@ class MimeVit(nn.Module):
             {name: value for name, value in trained.items() if value.shape == own[name].shape}
         )
         branch.body.load_state_dict(own)
+
+    def resampled(self, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """`weights` from another canvas, with their patch kernels and positions made to fit."""
+        fitted = dict(weights)
+        for name, own in self.state_dict().items():
+            other = weights.get(name, own)
+            if other.shape == own.shape:
+                continue
+            if name.endswith(".position") and other.shape[2] == own.shape[2]:
+                rows = CELL_ROWS // VIT_SPANS[name.split(".")[1]]
+                grid = other.float().transpose(1, 2).unflatten(2, (rows, -1))
+                # The breast lies against the left edge, so the columns that both have stay put.
+                columns = torch.arange(own.shape[1] // rows).clamp(max=grid.shape[3] - 1)
+                fitted[name] = grid[..., columns].flatten(2).transpose(1, 2)
+            elif re.search(r"embed\.[13]\.weight", name) and other.shape[:2] == own.shape[:2]:
+                kernel = functional.adaptive_avg_pool2d(other.float(), own.shape[2:])
+                fitted[name] = kernel * other[0, 0].numel() / own[0, 0].numel()
+        return fitted
 
 
 def _outline(weights: Mapping[str, Tensor]) -> dict[str, torch.Size]:

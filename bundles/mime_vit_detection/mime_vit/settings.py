@@ -4,12 +4,15 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
-from shared_ops.workflow.settings import Listed, Names, TrainSettings
+from shared_ops.options import Listed, Names
+from shared_ops.workflow.config.settings import TrainSettings
 
 Branch = Literal["vit512", "vit256", "vit64", "vit16", "cnn"]
 
 
 class DetectorSettings(TrainSettings):
+    # Dice spans a micro-batch, so its size is part of the recipe.
+    UNSTORED: ClassVar[frozenset[str]] = TrainSettings.UNSTORED - {"micro_batch"}
     INHERITED: ClassVar[tuple[str, ...]] = (
         *TrainSettings.INHERITED,
         *("branches", "fusion", "kernel", "cnn", "cnn_levels", "frozen"),

@@ -60,7 +60,7 @@ contrast: null      # of gamma and gain
 sharpen: null       # of local contrast
 
 pretrained: null    # true, false, a timm name or a file
-backbone: null      # a timm Swin
+backbone: null      # any timm model; only a Swin has stage two
 backbone_options: null
 window: null
 pooling: null       # mean or lesion_map
@@ -146,11 +146,14 @@ presets:
     drop_path: 0
 
 # Parts. Override any entry as --part#name value, or in an overlay.
-settings:
-  _target_: shared_ops.workflow.config.read_settings
-  kind: classifier
+config:
+  _target_: shared_ops.workflow.config.reading.Config.of
+  parts: $__local_refs
+  package: mvpt_net
   job: train
   schema: mvpt_net.settings.ClassifierSettings
+settings: $@config.settings
+initialize: ["@config"]
 method:
   _target_: mvpt_net.method.Classifier
   settings: $@settings.stored()
@@ -167,17 +170,18 @@ network_def:
   prompt_from: $@settings.prompt_from
   pooling: $@settings.pooling
   drop_path: $@settings.drop_path
+  prompted: $@settings.prompted
   average_flips: $@settings.scores_flips
-loss:
-  _target_: torch.nn.CrossEntropyLoss
+loss: {_target_: torch.nn.CrossEntropyLoss}
 optimizer:
   _target_: torch.optim.AdamW
-  params: $@network_def.stage_one_parameters()
+  params: $@method.parameters("train", @network_def)
   lr: $@settings.learning_rate
   weight_decay: $@settings.weight_decay
   fused: true
 schedule:
-  _target_: shared_ops.workflow.trainer.WarmupCosine
+  _target_: shared_ops.workflow.engines.schedule.WarmupCosine
+  optimizer: "@optimizer"
   warmup: $@settings.warmup
   final: $@settings.final_learning_rate
 prompt_loss:
@@ -187,12 +191,13 @@ prompt_loss:
   scale: $@settings.distillation_scale
 prompt_optimizer:
   _target_: torch.optim.SGD
-  params: $@network_def.stage_two_parameters()
+  params: $@method.parameters("prompt", @network_def)
   lr: $@settings.prompt_learning_rate
   weight_decay: $@settings.prompt_weight_decay
   momentum: 0.9
 prompt_schedule:
-  _target_: shared_ops.workflow.trainer.WarmupCosine
+  _target_: shared_ops.workflow.engines.schedule.WarmupCosine
+  optimizer: "@prompt_optimizer"
   warmup: $@settings.prompt_warmup
 
 reader:
@@ -215,115 +220,149 @@ augmentation:
 intensity:
   _target_: Compose
   transforms:
-    - _target_: shared_ops.transforms.loading.ToUnitRanged
-      keys: image
+    - {_target_: shared_ops.transforms.loading.ToUnitRanged, keys: image}
 targets:
-  _target_: mvpt_net.stages.BreastTargetsd
+  _target_: shared_ops.methods.breast_scoring.BreastTargetsd
   task: $@settings.task
   cell: $@settings.cell
 prompt_targets:
-  _target_: mvpt_net.stages.BreastTargetsd
+  _target_: shared_ops.methods.breast_scoring.BreastTargetsd
   task: $@settings.task
+
+cohort:
+  _target_: shared_ops.workflow.runs.cohort.TrainingCohort
+  settings: "@settings"
+  method: "@method"
+  reader: "@reader"
+run_folder:
+  _target_: shared_ops.workflow.runs.training.TrainingRun
+  config: "@config"
+  cohort: "@cohort"
+val_interval: 1
+# Both lists serve every stage. Handlers of your own, in train#handlers, run between them.
+first_handlers:
+  - {_target_: shared_ops.workflow.handlers.Stage, run: "@run_folder"}
+  - {_target_: shared_ops.workflow.handlers.LossWatch, preset: $@settings.preset}
+  - _target_: shared_ops.workflow.handlers.Validation
+    validator: "@validate#evaluator"
+    interval: "@val_interval"
+last_handlers:
+  - {_target_: shared_ops.workflow.handlers.BestWeights, run: "@run_folder"}
+  - {_target_: shared_ops.workflow.handlers.History, run: "@run_folder"}
+  - _target_: shared_ops.workflow.handlers.Checkpoint
+    run: "@run_folder"
+    minutes: $@settings.checkpoint_minutes
 
 train:
   preprocessing:
     _target_: Compose
     transforms: ["@reader", "@augmentation", "@intensity", "@targets"]
   dataset:
-    _target_: shared_ops.workflow.batches.CaseDataset
+    _target_: Dataset
+    data: $@cohort.training_data("train")
     transform: "@train#preprocessing"
   dataloader:
-    _target_: shared_ops.workflow.batches.StepLoader
+    _target_: shared_ops.workflow.engines.batches.StepLoader
     dataset: "@train#dataset"
     batch_size: $@settings.batch_size
     seed: $@settings.seed
     balance: $@settings.balance
     workers: $@settings.workers
     device: $@settings.device
-  inferer:
-    _target_: mvpt_net.stages.StageOneInferer
-    _requires_: "@settings"
+  inferer: {_target_: mvpt_net.stages.StageOneInferer, _requires_: "@config"}
+  postprocessing: null
+  key_metric: null
   handlers: []
   trainer:
-    _target_: shared_ops.workflow.trainer.StepTrainer
+    _target_: shared_ops.workflow.engines.trainer.StepTrainer
     device: $@settings.device
     max_epochs: $@settings.epochs
     train_data_loader: "@train#dataloader"
     network: "@network_def"
+    method: "@method"
     optimizer: "@optimizer"
     loss_function:
       _target_: mvpt_net.stages.StageOneLoss
       class_loss: "@loss"
       lesion_weight: $@settings.lesion_weight
     inferer: "@train#inferer"
+    postprocessing: "@train#postprocessing"
+    key_train_metric: "@train#key_metric"
     schedule: "@schedule"
+    next_stage: "@prompt#trainer"
     micro_batch: $@settings.micro_batch
     precision: $@settings.precision
     clip: $@settings.clip
     cuda_graphs: $@settings.cuda_graphs
+    first_handlers: "@first_handlers"
     train_handlers: "@train#handlers"
+    last_handlers: "@last_handlers"
 
 prompt:
   preprocessing:
     _target_: Compose
     transforms: ["@reader", "@augmentation", "@intensity", "@prompt_targets"]
   dataset:
-    _target_: shared_ops.workflow.batches.CaseDataset
+    _target_: Dataset
+    data: $@cohort.training_data("prompt")
     transform: "@prompt#preprocessing"
   dataloader:
-    _target_: shared_ops.workflow.batches.StepLoader
+    _target_: shared_ops.workflow.engines.batches.StepLoader
     dataset: "@prompt#dataset"
     batch_size: $@settings.prompt_batch_size
     seed: $@settings.seed
     balance: $@settings.balance
     workers: $@settings.workers
     device: $@settings.device
-  inferer:
-    _target_: mvpt_net.stages.StageTwoInferer
-    _requires_: "@settings"
+  inferer: {_target_: mvpt_net.stages.StageTwoInferer, _requires_: "@config"}
   handlers: []
   trainer:
-    _target_: shared_ops.workflow.trainer.StepTrainer
+    _target_: shared_ops.workflow.engines.trainer.StepTrainer
     device: $@settings.device
     max_epochs: $@settings.prompt_epochs
     train_data_loader: "@prompt#dataloader"
     network: "@network_def"
+    method: "@method"
     optimizer: "@prompt_optimizer"
-    loss_function:
-      _target_: mvpt_net.stages.StageTwoLoss
-      views_loss: "@prompt_loss"
+    loss_function: {_target_: mvpt_net.stages.StageTwoLoss, views_loss: "@prompt_loss"}
     inferer: "@prompt#inferer"
     schedule: "@prompt_schedule"
+    stage: prompt
     micro_batch: $@settings.micro_batch
     precision: $@settings.precision
     clip: $@settings.clip
     cuda_graphs: $@settings.cuda_graphs
+    first_handlers: "@first_handlers"
     train_handlers: "@prompt#handlers"
+    last_handlers: "@last_handlers"
 
 validate:
-  preprocessing:
-    _target_: Compose
-    transforms: ["@reader", "@intensity"]
+  preprocessing: {_target_: Compose, transforms: ["@reader", "@intensity"]}
   dataset:
-    _target_: shared_ops.workflow.batches.CaseDataset
+    _target_: Dataset
+    data: $@cohort.validation_data()
     transform: "@validate#preprocessing"
   dataloader:
-    _target_: shared_ops.workflow.evaluator.CaseStream
+    _target_: shared_ops.workflow.engines.batches.CaseStream
     dataset: "@validate#dataset"
     workers: $@settings.workers
     device: $@settings.device
-  inferer:
-    _target_: mvpt_net.method.ViewsInferer
-    _requires_: "@settings"
+  inferer: {_target_: SimpleInferer}
+  postprocessing: null
+  key_metric: null
   handlers: []
   evaluator:
-    _target_: shared_ops.workflow.evaluator.CaseEvaluator
+    _target_: shared_ops.workflow.engines.evaluator.CaseEvaluator
     device: $@settings.device
     val_data_loader: "@validate#dataloader"
     network: "@network_def"
+    method: "@method"
     inferer: "@validate#inferer"
+    postprocessing: "@validate#postprocessing"
+    key_val_metric: "@validate#key_metric"
+    with_truth: true
+    precision: $@settings.precision
     val_handlers: "@validate#handlers"
 
-training:
-  _target_: shared_ops.workflow.jobs.training
+training: {_target_: shared_ops.workflow.jobs.run.command, config: "@config"}
 run: "@training"

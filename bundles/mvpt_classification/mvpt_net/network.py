@@ -6,17 +6,23 @@ context and a copy of the head. A Swin window never spans two images, so all tha
 the other reaches it through the prompts.
 """
 
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
+from mvpt_net.backbones import TimmBackbone, is_swin
 from mvpt_net.head import Cells, Head, fold_flips, pool
 from mvpt_net.heat_maps import cancer_maps
-from mvpt_net.pretrained import load_weights
+from mvpt_net.pretrained import load_weights, resized_position_biases
 from mvpt_net.prompts import Prompts
 from mvpt_net.swin import Swin, timm_swin
 from shared_ops.errors import UserError
+
+NO_PROMPTS = (
+    "Stage two needs MVPT-NET on a Swin backbone. With this network, add --prompt_epochs 0."
+)
 
 
 class Prediction(NamedTuple):
@@ -31,10 +37,17 @@ class Prediction(NamedTuple):
 class MvptNet(nn.Module):
     """Takes grey levels in [0, 1], air 0, with one channel for each view, CC first.
 
-    `backbone` names a timm Swin, whose embed_dim, depths and num_heads `backbone_options` can
-    replace. `prompt_from` is the first stage with prompts and view context, counted from 0.
-    `prompted` is false for weights that never went through stage two. With `average_flips`,
-    `forward` and `predict` also look at each breast upside down, and average the logits.
+    Args:
+        backbone: any timm model, with `backbone_options` for it. Only a Swin can take prompts.
+        canvas: the rows and columns of a view.
+        window: of a Swin, in tokens.
+        classes: how many logits there are.
+        prompt_length: the prompts of each block, from stage `prompt_from` on, counted from 0.
+        pooling: mean, or lesion_map.
+        drop_path: the rate of stochastic depth in stage one.
+        prompted: whether it is in stage two or past it. The backbone is then frozen, and scores
+            come through the prompts.
+        average_flips: also look at each breast upside down, and average the logits.
     """
 
     def __init__(
@@ -53,29 +66,37 @@ class MvptNet(nn.Module):
     ) -> None:
         super().__init__()
         self.rows, self.columns = canvas
-        options = {"drop_path_rate": drop_path, **(backbone_options or {})}
-        model = timm_swin(backbone, (self.rows, self.columns), window, **options)
-        self.backbone_name = backbone
-        self.backbone = Swin(model, cut=prompt_from)
-        depths, widths = self.backbone.depths, self.backbone.widths
-        _check_prompts(prompt_length, prompt_from, depths)
-
-        self.head = Head(widths[-1], classes, pooling)
-        self.prompts = Prompts(depths[prompt_from:], widths[prompt_from:], prompt_length)
-        self.tuned_head = Head(widths[-1], classes, pooling)
-        self.prompted, self.average_flips = prompted, average_flips
-        self.checkpointing = False
-        self.frozen = False
+        self.backbone_name, options = backbone, backbone_options or {}
+        if is_swin(backbone):
+            options = {"drop_path_rate": drop_path, **options}
+            model = timm_swin(backbone, (self.rows, self.columns), window, **options)
+            self.backbone: Any = Swin(model, cut=prompt_from)
+            depths, widths = self.backbone.depths, self.backbone.widths
+            _check_prompts(prompt_length, prompt_from, depths)
+            self.head = Head(widths[-1], classes, pooling)
+            self.prompts: Any = Prompts(depths[prompt_from:], widths[prompt_from:], prompt_length)
+            self.tuned_head: Any = Head(widths[-1], classes, pooling)
+        elif prompted:
+            raise UserError(NO_PROMPTS)
+        else:
+            self.backbone = TimmBackbone(backbone, (self.rows, self.columns), drop_path, **options)
+            self.head = Head(self.backbone.width, classes, pooling)
+            self.prompts = self.tuned_head = None
+        self.prompted, self.average_flips, self.checkpointing = prompted, average_flips, False
 
     def forward(self, views: Tensor) -> Tensor:
         """breasts x 2 x H x W -> the joint logits, breasts x classes.
 
-        Without trained prompts, they are those of the mean of the two views' probabilities.
+        Unless `prompted`, they are those of the mean of the views' probabilities, and one view
+        will do.
         """
+        count = 2
+        if not self.prompted and not torch.jit.is_tracing() and views.shape[1] == 1:
+            count = 1
         views, view_ids = self._add_flips(views, self._cc_and_mlo(views))
-        tokens = self._trunk(views, 2)
+        tokens = self._trunk(views, count)
         if not self.prompted:
-            return pool(self._fold(self._plain(tokens, 2))).log_softmax(dim=2).logsumexp(dim=1)
+            return pool(self._fold(self._plain(tokens, count))).log_softmax(dim=2).logsumexp(dim=1)
         return pool(self._fold(self._prompted(tokens, view_ids, joint=True))).mean(dim=1)
 
     def stage_one(self, images: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -92,16 +113,14 @@ class MvptNet(nn.Module):
         return joint, pool(self._prompted(tokens, view_ids, joint=False))
 
     @torch.no_grad()
-    def predict(
-        self, views: Tensor, view_ids: Tensor, prompted: bool, all_outputs: bool = True
-    ) -> Prediction:
+    def predict(self, views: Tensor, view_ids: Tensor, all_outputs: bool = True) -> Prediction:
         """Score breasts x views x H x W. `view_ids`, breasts x views: 0 CC, 1 MLO, -1 unknown.
 
         The delivered output, which the maps explain, is the joint one for two `prompted` views,
         the single-view one for any other number, and stage one's if not `prompted`. Without
         `all_outputs` it is the only one computed.
         """
-        count = view_ids.shape[1]
+        count, prompted = view_ids.shape[1], self.prompted
         paired = prompted and count == 2
         views, view_ids = self._add_flips(views, view_ids)
         tokens = self._trunk(views, count)
@@ -117,9 +136,27 @@ class MvptNet(nn.Module):
             joint = pool(cells).mean(dim=1)
         return Prediction(stage_one, single_view, joint, cancer_maps(cells, joint=paired))
 
+    def embed(self, views: Tensor) -> Tensor:
+        """breasts x channels: stage one's features, pooled as its logits are, over all views."""
+        features = self.backbone.top(self._trunk(views, views.shape[1]))
+        pooled = (features * self.head(features).weights.unsqueeze(-1)).sum(dim=(1, 2))
+        return pooled.unflatten(0, views.shape[:2]).mean(dim=1)
+
     def load_pretrained(self, source: str | None = None) -> None:
         """Fill the backbone from a file, from a timm name, or by default from its own name."""
-        load_weights(self.backbone, source or self.backbone_name)
+        if isinstance(self.backbone, TimmBackbone):
+            self.backbone.load_pretrained(source)
+        else:
+            load_weights(self.backbone, source or self.backbone_name)
+
+    def inherited(self, weights: Mapping[str, Tensor], canvas: Sequence[int]) -> dict[str, Tensor]:
+        """Stage one's `weights`, learnt on `canvas`. Prompts are tuned anew, so they may differ."""
+        anew, own = ("prompts.", "tuned_head."), self.state_dict()
+        state = {name: value for name, value in weights.items() if not name.startswith(anew)}
+        state |= {name: value for name, value in own.items() if name.startswith(anew)}
+        if isinstance(self.backbone, TimmBackbone):
+            return state | self.backbone.resampled(state, canvas)
+        return state | resized_position_biases(self.backbone, state, canvas)
 
     def start_stage_two(self) -> None:
         """Start the tuned head from stage one's. Call it once, and not on resuming stage two."""
@@ -136,11 +173,11 @@ class MvptNet(nn.Module):
         """Let only this stage's parameters learn."""
         if stage not in (1, 2):
             raise ValueError(f"MVPT-NET has stages 1 and 2, not {stage!r}.")
-        self.frozen = stage == 2
+        self.prompted = stage == 2
         self.zero_grad()  # An optimiser would still apply a frozen parameter's last gradient.
         self.requires_grad_(False)
         for parameter in (
-            self.stage_two_parameters() if self.frozen else self.stage_one_parameters()
+            self.stage_two_parameters() if self.prompted else self.stage_one_parameters()
         ):
             parameter.requires_grad_(True)
         self.train(self.training)
@@ -148,7 +185,7 @@ class MvptNet(nn.Module):
     def train(self, mode: bool = True) -> Self:
         """As usual, except that a frozen backbone drops no paths."""
         super().train(mode)
-        self.backbone.train(mode and not self.frozen)
+        self.backbone.train(mode and not self.prompted)
         return self
 
     def _add_flips(self, views: Tensor, view_ids: Tensor) -> tuple[Tensor, Tensor]:
@@ -177,11 +214,14 @@ class MvptNet(nn.Module):
     def _prompted(self, tokens: Tensor, view_ids: Tensor, joint: bool) -> Cells:
         """A pass for each breast if `joint`, else for each view."""
         count = view_ids.shape[1]
-        tokens = self.prompts(tokens, view_ids.flatten())
-        features = self.backbone.top(
-            tokens, self.prompts.learned(), count if joint else 1, self.checkpointing
-        )
-        return self.tuned_head(features.unflatten(0, (-1, count)))
+        if self.prompts is None:  # TorchScript compiles only the branch that applies
+            return self._plain(tokens, count)
+        else:
+            tokens = self.prompts(tokens, view_ids.flatten())
+            features = self.backbone.top(
+                tokens, self.prompts.learned(), count if joint else 1, self.checkpointing
+            )
+            return self.tuned_head(features.unflatten(0, (-1, count)))
 
     def _cc_and_mlo(self, views: Tensor) -> Tensor:
         return torch.arange(2, device=views.device).expand(views.shape[0], 2)

@@ -1,14 +1,17 @@
 """Starting weights for the backbone, from timm or from a file."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import timm
 from timm.models import adapt_input_conv, load_state_dict
-from timm.models.swin_transformer import checkpoint_filter_fn
+from timm.models.swin_transformer import WindowAttention, checkpoint_filter_fn
 from torch import Tensor, nn
+from torch.nn import functional
 
 from mvpt_net.swin import check_name
+from mvpt_net.windows import PATCH
 from shared_ops.errors import UserError
 
 FIRST_LAYER = "patch_embed.proj.weight"
@@ -37,6 +40,24 @@ def load_weights(backbone: nn.Module, source: str) -> None:
     if spare := sorted(weights.keys() - wanted.keys()):
         raise _misfit(source, f"it has no place for {spare[0]}")
     backbone.load_state_dict(weights)
+
+
+def resized_position_biases(
+    backbone: nn.Module, weights: Mapping[str, Tensor], canvas: Sequence[int]
+) -> dict[str, Tensor]:
+    """The tables of `weights` for this backbone's windows, which shrink on a small `canvas`."""
+    resized = {}
+    for name, module in backbone.named_modules(prefix="backbone"):
+        key = f"{name}.relative_position_bias_table"
+        if isinstance(module, WindowAttention) and key in weights:
+            stride = PATCH * 2 ** int(name.split(".")[2])
+            table, own = weights[key].float(), [2 * side - 1 for side in module.window_size]
+            sizes = ([2 * min(w, side // stride) - 1 for side in canvas] for w in range(1, 65))
+            size = next((one for one in sizes if one[0] * one[1] == len(table)), own)
+            if size != own:
+                grid = functional.interpolate(table.T.reshape(1, -1, *size), own, mode="bilinear")
+                resized[key] = grid[0].flatten(1).T
+    return resized
 
 
 def _read(path: Path) -> dict[str, Tensor]:

@@ -1,5 +1,6 @@
 """The classifier's training settings. configs/train.yaml explains each."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -11,8 +12,9 @@ from pydantic import (
     model_validator,
 )
 
+from mvpt_net.backbones import is_swin
 from shared_ops.cohort.selection import class_names
-from shared_ops.workflow.settings import TrainSettings
+from shared_ops.workflow.config.settings import TrainSettings
 
 
 class ClassifierSettings(TrainSettings):
@@ -52,9 +54,25 @@ class ClassifierSettings(TrainSettings):
             )
         return self
 
+    @classmethod
+    def defaults_for(cls, network: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Only MVPT-NET on a Swin has a second stage, and is known to suit CUDA graphs."""
+        defaults = super().defaults_for(network, values)
+        if not is_swin(str(values["backbone"])) and "init_from" not in values:
+            defaults["backbone_options"] = None
+        if not (hasattr(network, "stage_two") and is_swin(str(values["backbone"]))):
+            defaults |= {"prompt_epochs": 0, "cuda_graphs": False}
+        return defaults
+
+    @property
+    def prompted(self) -> bool:
+        return self.prompt_epochs > 0
+
     @property
     def cell(self) -> int:
-        """The canvas pixels that a token of the last stage spans. Each stage doubles it."""
+        """The canvas pixels that a Swin's last token spans, or few enough for any other model."""
+        if not is_swin(self.backbone):
+            return 8
         return 2 * 2 ** len((self.backbone_options or {}).get("depths", range(4)))
 
     @property

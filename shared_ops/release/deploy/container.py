@@ -12,7 +12,7 @@ from shared_ops.errors import UserError
 from shared_ops.release.deploy.models import find_models
 from shared_ops.release.packing import pack_run
 from shared_ops.workflow.faults import exiting_on_mistakes
-from shared_ops.workflow.run_folder import RECORD
+from shared_ops.workflow.runs.folder import RECORD
 
 
 def copy_models(models: Path, output_dir: Path) -> None:

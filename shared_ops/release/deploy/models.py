@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import shared_ops
 from shared_ops.errors import UserError
-from shared_ops.workflow.run_folder import RECORD, read_record
+from shared_ops.workflow.runs.folder import RECORD, read_record
 
 if TYPE_CHECKING:
-    from shared_ops.workflow.predictor import Predictor
+    from shared_ops.workflow.jobs.predictor import Predictor
 
 Models = Mapping[str, "Predictor"]  # by kind
 

@@ -1,0 +1,1 @@
+"""A bundle's config: its settings, their presets, and the guard against unknown keys."""

@@ -1,0 +1,43 @@
+"""What a training setting takes when it is left at null."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from shared_ops.errors import UserError, suggestion
+from shared_ops.workflow.bundles import run_location
+from shared_ops.workflow.config.settings import TrainSettings
+from shared_ops.workflow.runs.folder import read_record
+
+Values = Mapping[str, Any]
+
+
+def training_defaults(
+    schema: type[TrainSettings], given: Values, presets: Values, package: str
+) -> dict[str, Any]:
+    """The preset's values, and over them those that the weights of `init_from` depend on."""
+    inherited = {}
+    if "init_from" in given:
+        parent = read_record(run_location(Path(str(given["init_from"]))), package).settings
+        inherited = {name: parent[name] for name in schema.INHERITED}
+    name = str(given.get("preset", inherited.get("preset", "base")))
+    if name not in presets:
+        raise UserError(
+            f"preset cannot be {name!r}: choose from {', '.join(presets)}."
+            f"{suggestion(name, presets)}"
+        )
+    if name != inherited.get("preset", name):
+        raise UserError(
+            f"init_from has the network of the {inherited['preset']} preset, not of {name}. "
+            f"Use --preset {inherited['preset']}, and set what should differ by name."
+        )
+    return {**preset_values(presets, name), **inherited, "preset": name}
+
+
+def preset_values(presets: Values, name: str) -> dict[str, Any]:
+    values = dict(presets[name])
+    return (
+        {**preset_values(presets, values.pop("extends")), **values}
+        if "extends" in values
+        else values
+    )

@@ -1,0 +1,1 @@
+"""The trainer and the evaluator, with their batches, gradients and devices."""

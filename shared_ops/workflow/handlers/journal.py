@@ -1,0 +1,94 @@
+"""Keeps the answers of a batch job as they come, so that an interrupted job can carry on."""
+
+import hashlib
+import json
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from ignite.engine import Events
+
+from shared_ops import __version__
+from shared_ops.cohort.records import Skipped
+from shared_ops.errors import UnusableImage
+from shared_ops.geometry.canvas import VERSION
+from shared_ops.geometry.placement import Placement
+from shared_ops.methods.method import Answer
+from shared_ops.transforms.cache import file_stamp
+from shared_ops.transforms.loading import Case, Reading
+from shared_ops.workflow.engines.devices import gather, rank
+from shared_ops.workflow.engines.engine import JobEvents
+from shared_ops.workflow.engines.evaluator import CaseEvaluator
+from shared_ops.workflow.runs.model import TrainedModel
+
+logger = logging.getLogger(__name__)
+
+
+class Journal:
+    """A line of JSON in `folder` for each case. It counts only for the same `model` and files."""
+
+    def __init__(self, model: TrainedModel, folder: Path | None) -> None:
+        self.model, self.path = model, Path(folder or "", ".answers.jsonl")
+        self.is_kept = folder is not None
+
+    def attach(self, evaluator: CaseEvaluator) -> None:
+        if self.is_kept and not evaluator.has_own_key:  # which has to see every case
+            evaluator.add_event_handler(JobEvents.OPENING, self.recall)
+            evaluator.add_event_handler(Events.ITERATION_COMPLETED, self.add)
+            evaluator.add_event_handler(JobEvents.CLOSING, lambda: self.path.unlink(True))
+
+    def recall(self, evaluator: CaseEvaluator) -> None:
+        config, cases = self.model.config, [one["case"] for one in evaluator.stream.dataset.data]
+        job = [__version__, VERSION, config.job, config.overrides(), self.model.weights_digest]
+        job += [evaluator.dtype, evaluator.embeddings]
+        # Stamped before any file is read, so one that changes meanwhile is never taken as done.
+        self.keys = [_key(repr(job), case) for case in cases]
+        indices, answers = {key: index for index, key in enumerate(self.keys)}, {}
+        if rank() == 0 and self.path.exists():
+            with self.path.open("rb") as lines:
+                for line in lines:
+                    with suppress(ValueError, KeyError):  # cut short by the kill, or out of date
+                        entry = json.loads(line)
+                        index = indices[entry["key"]]
+                        answers[index] = _answer(cases[index], entry)
+        evaluator.state.answers.update(gather(answers)[0])
+        if answers:
+            logger.info("Carrying on: %d of %d cases are done.", len(answers), len(cases))
+
+    def add(self, evaluator: CaseEvaluator) -> None:
+        if rank() == 0:
+            with self.path.open("a", encoding="ascii") as lines:
+                for index, answer in evaluator.state.new_answers.items():
+                    lines.write("\n" + json.dumps({"key": self.keys[index], **_entry(answer)}))
+
+
+def _key(job: str, case: Case) -> str:
+    stamps = []
+    for image in case.images:
+        with suppress(UnusableImage):
+            stamps.append((image.image, image.view, file_stamp(image.path)))
+    return hashlib.sha256(repr((job, case.images[0].image, stamps)).encode()).hexdigest()[:32]
+
+
+def _entry(answer: Answer) -> dict[str, Any]:
+    return {
+        "sources": [image.image for image in answer.reading.sources],
+        "placements": [one.as_array().tolist() for one in answer.reading.placements],
+        "digests": answer.reading.digests,
+        "skipped": answer.reading.skipped,
+        "outputs": {name: array.tolist() for name, array in answer.outputs.items()},
+    }
+
+
+def _answer(case: Case, entry: dict[str, Any]) -> Answer:
+    images = {image.image: image for image in case.images}
+    reading = Reading(
+        case,
+        [images[name] for name in entry["sources"]],
+        [Placement.from_array(numbers) for numbers in entry["placements"]],
+        entry["digests"],
+        [Skipped(*pair) for pair in entry["skipped"]],
+    )
+    return Answer(reading, {k: np.array(v, np.float32) for k, v in entry["outputs"].items()})

@@ -1,0 +1,175 @@
+"""A trained model: one run, a packed bundle, or several runs that predict as an ensemble."""
+
+import copy
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from pydoc import locate
+from typing import Any
+
+from torch import nn
+
+from shared_ops import __version__
+from shared_ops.errors import UserError
+from shared_ops.methods.method import Method
+from shared_ops.outputs.results import ModelSummary
+from shared_ops.scoring.operating_point import OperatingPoint
+from shared_ops.transforms.cache import CanvasSource
+from shared_ops.workflow.config.reading import Config
+from shared_ops.workflow.runs import weights
+from shared_ops.workflow.runs.cohort import scanners
+from shared_ops.workflow.runs.folder import (
+    RECORD,
+    SEEN,
+    RunRecord,
+    SeenImage,
+    file_digest,
+    read_record,
+    read_rows,
+    weights_file,
+)
+from shared_ops.workflow.runs.leaks import LeakGuard
+from shared_ops.workflow.runs.training import blank_record
+
+STOCK_NETWORKS = "monai.networks.nets."
+
+
+class TrainedModel:
+    """The model_dir of `config`, or else the model that the bundle itself carries, if any."""
+
+    def __init__(self, config: Config) -> None:
+        self.config, own = config, config.settings.bundle_root
+        self.folders: Sequence[Path] = config.settings.model_dir or [own] * (own / RECORD).exists()
+
+    @cached_property
+    def record(self) -> RunRecord:
+        """With no run at all, that of the default preset, so MONAI's checks can build the parts."""
+        if not self.folders:
+            return blank_record(Config.load(self.config.bundle, "train", {}))
+        records = [read_record(folder, self.config.bundle.package) for folder in self.folders]
+        return records[0] if len(records) == 1 else _ensemble(self.folders, records)
+
+    def require_weights(self) -> OperatingPoint:
+        if self.record.thresholds is None:
+            raise UserError("model_dir is not set. Add --model_dir RUN, a training's output_dir.")
+        return self.record.thresholds
+
+    @property
+    def point(self) -> OperatingPoint:
+        return self.require_weights()
+
+    @property
+    def source(self) -> CanvasSource:
+        return self.config.canvas_source(self.record.settings)
+
+    @cached_property
+    def weight_files(self) -> list[Path]:
+        return [
+            weights_file(folder, member)
+            for folder in self.folders
+            for member in range(read_record(folder).members)
+        ]
+
+    @cached_property
+    def weights_digest(self) -> str:
+        return "".join(map(file_digest, self.weight_files))
+
+    def seen(self) -> list[SeenImage]:
+        """Every image that trained, tuned or calibrated any member."""
+        return [row for folder in self.folders for row in read_rows(folder / SEEN)]
+
+    @cached_property
+    def known(self) -> LeakGuard:
+        """The same, to note beside a prediction. That can do without the list."""
+        return LeakGuard(self.seen() if all((f / SEEN).exists() for f in self.folders) else ())
+
+    def load_into(self, network: nn.Module, method: Method) -> nn.Module:
+        """`network` with the run's weights, or a list with a copy for each of an ensemble's."""
+        self.config.canvas_source(self.record.settings)
+        if self.config.foreign_transforms("@preprocessing") != self.record.own_transforms:
+            raise UserError(
+                "The preprocessing differs from training's, whose added transforms were "
+                f"{self.record.own_transforms or 'none'}. Give an overlay that only adds "
+                "the same to intensity#transforms."
+            )
+        files = self.weight_files
+        members = [copy.deepcopy(network) if at else network for at in range(len(files))]
+        for member, path in zip(members, files, strict=True):
+            weights.fit_weights(member, weights.load(path), path)
+            method.enter(list(method.stages)[-1], member, fresh=False)
+        return network if len(members) == 1 else nn.ModuleList(members)
+
+    def summary(self, method: Method) -> ModelSummary:
+        point, record = self.point, self.record
+        identity = self.weights_digest + point.model_dump_json()
+        return ModelSummary(
+            kind=record.kind,
+            name=(record.own_architecture or method.name).rpartition(".")[2],
+            preset=record.settings["preset"],
+            version=__version__,
+            fingerprint=hashlib.sha256(identity.encode()).hexdigest()[:16],
+            trained_on=record.trained_on,
+            operating_point=point.describe(),
+            calibrated=point.calibrated,
+            prevalence=point.prevalence,
+            classes=record.classes,
+        )
+
+
+def build_network(model: TrainedModel, architecture: str) -> Any:
+    """The network of `model`, whose run gives the arguments but never the code.
+
+    That comes from MONAI's own networks, or from the class that `architecture` names.
+    """
+    record, own = model.record, model.record.own_architecture
+    if not record.network_rebuilds:
+        raise UserError("This run's network was built from objects. Give the same as network_def.")
+    if own not in (None, architecture) and not is_stock(own):
+        raise UserError(
+            f"This run was trained with the network {own}. If you trust that code, add "
+            f"--network_def#architecture {own}."
+        )
+    return locate(own or architecture)(**without_downloads(record.network))  # type: ignore[operator]
+
+
+def is_stock(architecture: str | None) -> bool:
+    """Whether it is a class of MONAI's networks."""
+    found = locate(str(architecture)) if str(architecture).startswith(STOCK_NETWORKS) else None
+    is_network = isinstance(found, type) and issubclass(found, nn.Module)
+    return is_network and found.__module__.startswith(STOCK_NETWORKS)
+
+
+def without_downloads(arguments: dict[str, Any]) -> dict[str, Any]:
+    """A trained network needs no first weights."""
+    return arguments | {name: False for name in arguments if name.startswith("pretrained")}
+
+
+def _ensemble(folders: Sequence[Path], records: Sequence[RunRecord]) -> RunRecord:
+    def shape(record: RunRecord) -> object:
+        code = record.own_architecture, record.own_transforms
+        return (
+            record.network,
+            record.classes,
+            record.settings["canvas"],
+            record.settings["fit"],
+            code,
+        )
+
+    first = records[0]
+    for folder, record in zip(folders, records, strict=True):
+        if shape(record) != shape(first):
+            raise UserError(
+                f"{folders[0]} and {folder} differ in network, task or preprocessing, so their "
+                "outputs cannot be averaged. Give runs that share those settings."
+            )
+    members = sum(record.members for record in records)
+    points = [record.thresholds for record in records if record.thresholds is not None]
+    merged = {
+        "members": members,
+        "thresholds": OperatingPoint.of_ensemble(points),
+        "scanners": scanners([], *(record.scanners for record in records)),
+        "trained_on": f"{first.trained_on}, for the first of {members} averaged networks",
+        "validation": {},
+    }
+    return first.model_copy(update=merged)
