@@ -9,6 +9,7 @@ import pandas as pd
 from shared_ops.cohort.tables import write_table
 from shared_ops.files import replacing, write_json
 from shared_ops.outputs import tables
+from shared_ops.outputs.combined import CombinedResults, combine
 from shared_ops.outputs.evaluation import RECORD, Evaluation
 from shared_ops.outputs.heat_maps import write_heat_maps
 from shared_ops.outputs.report import write_evaluation_reports, write_inference_report
@@ -17,21 +18,24 @@ from shared_ops.outputs.shortcuts import shortcut_line, shortcut_warnings
 
 logger = logging.getLogger(__name__)
 
+EMBEDDINGS = ("embeddings.npy", "breast_embeddings.npy")  # for predictions.csv and breasts.csv
 LOGGED = ("sensitivity_at_0.5", "sensitivity_at_1", "miou", "specificity")  # and every AUROC
 
 
 def write_results(
     folder: Path,
-    results: Results,
+    results: Results | CombinedResults,
     *,
     report: bool = True,
     heat_maps: bool = False,
     dicom: bool = False,
 ) -> list[Path]:
     """Returns the files written. Missing DICOM objects are an error once all else is written."""
-    files = _write_data(folder, results, heat_maps)
+    results = combine(results)
+    files = [*_write_data(folder, results, heat_maps), folder / "studies.csv"]
+    write_table(results.studies, files[-1])
     if report:
-        files.append(write_inference_report(folder, results))
+        files += write_inference_report(folder, results)
     _log_results(folder, results)
     return files + (_write_dicom(folder, results) if dicom else [])
 
@@ -45,8 +49,8 @@ def write_evaluation(
     heat_maps: bool = False,
     dicom: bool = False,
 ) -> list[Path]:
-    """All that `write_results` writes, and the metrics. `history` is that of the training."""
-    results, record = evaluation.results, evaluation.record()
+    """The metrics, and the predictions they rest on. `history` is that of the training."""
+    results, record = combine(evaluation.results), evaluation.record()
     files = [*_write_data(folder, results, heat_maps), folder / "metrics.json", folder / RECORD]
     write_json(folder / "metrics.json", record["metrics"])
     if any(evaluation.subgroups.values()):
@@ -60,30 +64,35 @@ def write_evaluation(
     return files + (_write_dicom(folder, results) if dicom else [])
 
 
-def _write_data(folder: Path, results: Results, heat_maps: bool) -> list[Path]:
-    made = {"predictions.csv": tables.predictions(results), "skipped.csv": tables.skipped(results)}
-    if results.model.kind == "detector":
-        made["detections.csv"] = tables.detections(results)
+def _write_data(folder: Path, results: CombinedResults, heat_maps: bool) -> list[Path]:
+    made = {"predictions.csv": results.predictions, "skipped.csv": results.skipped}
+    if results.detector:
+        made["detections.csv"] = results.detections
+    if results.detector and results.classifier:
+        made["breasts.csv"] = results.breasts
     for name, table in made.items():
         write_table(table, folder / name)
     files = [folder / name for name in made]
-    if results.embeddings is not None:
-        files.append(folder / "embeddings.npy")
-        with replacing(files[-1]) as partial:
-            np.save(partial, results.embeddings)
+    for name, part in zip(EMBEDDINGS, results.parts, strict=False):
+        if part.embeddings is not None:
+            files.append(folder / name)
+            with replacing(files[-1]) as partial:
+                np.save(partial, part.embeddings)
     return files + (write_heat_maps(folder, results) if heat_maps else [])
 
 
-def _write_dicom(folder: Path, results: Results) -> list[Path]:
+def _write_dicom(folder: Path, results: CombinedResults) -> list[Path]:
     from shared_ops.outputs.dicom import write_dicom_results  # highdicom is slow to import
 
-    return write_dicom_results(folder / "dicom", results.model, results)
+    parts = results.parts
+    return [path for one in parts for path in write_dicom_results(folder / "dicom", one.model, one)]
 
 
-def _log_results(folder: Path, results: Results) -> None:
+def _log_results(folder: Path, results: CombinedResults) -> None:
+    facts = (f"{model.operating_point} {model.cannot_find}" for model in results.models)
     logger.info(
         "%s %s\nThe results are in %s. They are for research, not for diagnosis.",
-        *(results.describe(), results.model.operating_point, folder),
+        *(results.describe(), " ".join(facts), folder),
     )
 
 

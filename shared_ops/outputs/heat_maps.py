@@ -15,6 +15,7 @@ from shared_ops.cohort.records import CohortImage
 from shared_ops.cohort.tables import write_table
 from shared_ops.errors import UnusableImage
 from shared_ops.files import replacing
+from shared_ops.outputs.combined import CombinedResults, combine
 from shared_ops.outputs.results import HeatMap, Results
 from shared_ops.parallel import map_ahead
 from shared_ops.reading.image import check_unchanged
@@ -32,32 +33,35 @@ _ITK_FORMATS = {
 }
 _LPS_TO_RAS = np.diag([-1.0, -1.0, 1.0, 1.0])  # DICOM's and ITK's axes, to NIfTI's
 
+_Job = tuple[str, str, HeatMap, str, Any]  # image, kind of model, map, file stem, NIfTI header
 
-def write_heat_maps(folder: Path, results: Results) -> list[Path]:
+
+def write_heat_maps(folder: Path, results: Results | CombinedResults) -> list[Path]:
     """Write a PNG and a NIfTI file for each heat map, and an index of them, in folder/heat_maps."""
     import nibabel
 
     target = folder / FOLDER
 
-    def jobs() -> Iterator[tuple[str, HeatMap, str, Any]]:
+    def jobs() -> Iterator[_Job]:
         # Headers are read here, in one thread, because ITK is not safe in several.
         maps = (
-            pair
-            for case in results.cases
+            (part.model.kind, *pair)
+            for part in combine(results).parts
+            for case in part.cases
             for pair in zip(case.images, case.heat_maps, strict=False)
         )
-        for number, (image, heat_map) in enumerate(maps, 1):
-            yield image.image, heat_map, _stem(number, image.image), _nifti_header(image)
+        for number, (model, image, heat_map) in enumerate(maps, 1):
+            yield image.image, model, heat_map, _stem(number, image.image), _nifti_header(image)
 
-    def write(job: tuple[str, HeatMap, str, Any]) -> tuple[str, str, str]:
-        name, heat_map, stem, header = job
+    def write(job: _Job) -> tuple[str, str, str, str]:
+        name, model, heat_map, stem, header = job
         heat = heat_map.placement.grid_to_stored(heat_map.grid)
         levels = np.rint(heat.clip(0, 1) * WHITE).astype(np.uint8)
         png, nifti = f"{stem}.png", f"{stem}.nii.gz"
         with replacing(target / png) as partial:
             Image.fromarray(levels).save(partial, compress_level=3)
         if header is None:
-            return name, png, ""
+            return name, png, "", model
         kind = (
             nibabel.Nifti2Image if isinstance(header, nibabel.Nifti2Header) else nibabel.Nifti1Image
         )
@@ -65,11 +69,13 @@ def write_heat_maps(folder: Path, results: Results) -> list[Path]:
         volume.header.set_slope_inter(1 / WHITE, 0)
         with replacing(target / nifti) as partial:
             volume.to_filename(partial)
-        return name, png, nifti
+        return name, png, nifti, model
 
     rows = list(map_ahead(write, jobs()))
-    write_table(pd.DataFrame(rows, columns=["image", "png", "nifti"]), target / "index.csv")
-    return [target / "index.csv", *(target / name for row in rows for name in row[1:] if name)]
+    write_table(
+        pd.DataFrame(rows, columns=["image", "png", "nifti", "model"]), target / "index.csv"
+    )
+    return [target / "index.csv", *(target / name for row in rows for name in row[1:3] if name)]
 
 
 def _stem(number: int, name: str) -> str:

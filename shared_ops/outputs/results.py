@@ -1,6 +1,5 @@
 """What a model said, calibrated and typed. Every table, page and DICOM object is made from this."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,7 +12,7 @@ from numpy.typing import NDArray
 
 from shared_ops.cohort.records import CohortImage, Skipped
 from shared_ops.geometry.placement import Correction, Placement
-from shared_ops.outputs import tables
+from shared_ops.outputs import blind_spots, tables
 
 IMAGE_SEPARATOR = tables.IMAGE_SEPARATOR
 UNCALIBRATED = "uncalibrated"
@@ -44,6 +43,14 @@ class ModelSummary:
     calibrated: bool
     prevalence: float | None  # that the probabilities assume
     classes: tuple[str, ...] = ()
+    # The lesions that it learnt from, as `blind_spots.count_kinds` counts them.
+    lesion_kinds: Mapping[str, int] = field(default_factory=dict, hash=False, repr=False)
+    threshold: str = field(default="", repr=False)  # on the scale of the scores, such as 0.141
+
+    @property
+    def cannot_find(self) -> str:
+        """A sentence for every output that a radiologist sees."""
+        return blind_spots.cannot_find(self.kind, self.lesion_kinds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +93,13 @@ class Mark:
     box: tuple[float, ...]  # x_min, y_min, x_max, y_max in stored pixels
     score: float
     flagged: bool
+
+    def size_mm(self, spacing: tuple[float, float] | None) -> tuple[float, float] | None:
+        """The box's width and height, given its image's `header.spacing`."""
+        if spacing is None:
+            return None
+        left, top, right, bottom = self.box
+        return round((right - left) * spacing[1], 1), round((bottom - top) * spacing[0], 1)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -133,33 +147,11 @@ class BreastScore:
 Prediction = ImageResult | BreastScore
 
 
-@dataclass(frozen=True, slots=True)
-class StudyResult:
-    """The predictions for one study, the highest score first."""
-
-    cases: tuple[Prediction, ...]
-
-    @property
-    def first(self) -> CohortImage:
-        return self.cases[0].images[0]
-
-    @property
-    def score(self) -> float:
-        return self.cases[0].score
-
-    @property
-    def flagged(self) -> bool:
-        return any(case.flagged for case in self.cases)
-
-    def best(self, side: str) -> Prediction | None:
-        return next((case for case in self.cases if case.images[0].side == side), None)
-
-
 @dataclass(frozen=True, eq=False, repr=False)
 class Results:
     """What a model made of some files: a prediction for each case, and the files it skipped.
 
-    `predictions`, `detections` and `skipped` give the same as DataFrames.
+    `predictions`, `detections`, `studies` and `skipped` give the same as DataFrames.
     """
 
     model: ModelSummary
@@ -184,12 +176,10 @@ class Results:
         return {image.image: image for case in self.cases for image in case.images}
 
     @cached_property
-    def studies(self) -> list[StudyResult]:
-        """The highest score first."""
-        studies = defaultdict(list)
-        for case in sorted(self.cases, key=lambda case: -case.score):
-            studies[study_of(case.images[0])].append(case)
-        return [StudyResult(tuple(cases)) for cases in studies.values()]
+    def studies(self) -> pd.DataFrame:
+        from shared_ops.outputs.combined import combine
+
+        return combine(self).studies
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
@@ -201,7 +191,7 @@ class Results:
 
     @cached_property
     def skipped(self) -> pd.DataFrame:
-        return tables.skipped(self)
+        return tables.skipped(self.skipped_files)
 
     @cached_property
     def embeddings(self) -> NDArray[np.float32] | None:

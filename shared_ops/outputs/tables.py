@@ -12,12 +12,27 @@ import pandas as pd
 from shared_ops.cohort.lesions import BOX
 
 if TYPE_CHECKING:
+    from shared_ops.cohort.records import Skipped
+    from shared_ops.outputs.combined import CombinedResults
     from shared_ops.outputs.evaluation import Evaluation
     from shared_ops.outputs.results import Prediction, Results
 
 IMAGE_SEPARATOR = "|"  # between the entries of a breast's `images` and `corrected` cells
 SEEN_IN = "seen_in"
 BY_ID_ONLY = " (same id)"  # ends a `seen_in` cell
+_STUDY = {
+    "patient_id": "str",
+    "study_id": "str",
+    "score": "float",
+    "flagged": "boolean",
+    "complete": "bool",
+    "missing_views": "str",
+    "skipped_images": "int",
+    "flagged_breasts": "int",
+    "flagged_marks": "int",
+    "top_mark": "float",
+    "image": "str",
+}
 
 
 def predictions(results: Results) -> pd.DataFrame:
@@ -49,17 +64,43 @@ def detections(results: Results) -> pd.DataFrame:
     cases = results.image_results
     marks = [mark for case in cases for mark in case.marks]
     boxes = np.array([mark.box for mark in marks], float).reshape(-1, 4)
+    sizes = [mark.size_mm(case.image.header.spacing) for case in cases for mark in case.marks]
+    width, height = np.array([size or (np.nan, np.nan) for size in sizes], float).reshape(-1, 2).T
     table = pd.DataFrame(boxes, columns=list(BOX)).assign(
         score=np.array([mark.score for mark in marks], float),
         flagged=np.array([mark.flagged for mark in marks], bool),
+        width_mm=width,
+        height_mm=height,
     )
     table.insert(0, "image", _text([case.image.image for case in cases for _ in case.marks]))
     return table
 
 
-def skipped(results: Results) -> pd.DataFrame:
-    rows = sorted((file.image, file.reason) for file in results.skipped_files)
-    return pd.DataFrame(rows, columns=["image", "reason"])
+def studies(results: CombinedResults) -> pd.DataFrame:
+    """A row for each study, in the worklist's order. One that was not analysed has no flag."""
+    rows = [
+        {
+            "patient_id": study.first.patient_id,
+            "study_id": study.first.study_id,
+            "score": study.score,
+            "flagged": study.flagged if study.cases else None,
+            "complete": study.complete,
+            "missing_views": IMAGE_SEPARATOR.join(study.missing_views),
+            "skipped_images": len(study.left_out),
+            "flagged_breasts": sum(case.flagged for case in study.breasts),
+            "flagged_marks": sum(mark.flagged for _, mark in study.marks),
+            "top_mark": study.images[0].score if study.images else None,
+            "image": (study.cases[0].images[0] if study.cases else study.first).image,
+        }
+        for study in results.worklist
+    ]
+    unused = [] if results.classifier else ["flagged_breasts"]
+    unused += [] if results.detector else ["flagged_marks", "top_mark"]
+    return pd.DataFrame(rows, columns=list(_STUDY)).astype(_STUDY).drop(columns=unused)
+
+
+def skipped(files: Sequence[Skipped]) -> pd.DataFrame:
+    return pd.DataFrame(sorted(files), columns=["image", "reason"])
 
 
 def subgroups(evaluation: Evaluation) -> pd.DataFrame:

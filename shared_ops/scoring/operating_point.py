@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from shared_ops.errors import UserError
-from shared_ops.metrics.calibration import fit_platt, log_odds, threshold_allowing
+from shared_ops.metrics.calibration import fit_platt, log_odds, probability, threshold_allowing
 from shared_ops.metrics.statistic import Bools, Floats
 from shared_ops.outputs.results import UNCALIBRATED, Calibration, Kind
 
@@ -129,8 +130,19 @@ class OperatingPoint(_Record):
             Calibration(self.prevalence, output.kinds_raw) if output.calibrated else Calibration()
         )
 
+    @property
+    def threshold_text(self) -> str:
+        """The score that is flagged. A range if outputs differ, and "" if classes compete."""
+        if self.kind == "classifier" and self.rule.follows_paper:
+            return ""
+        outputs = self.outputs.values() or [Output()]
+        scores = np.sort([probability(one.curve(np.array(one.threshold))) for one in outputs])
+        return " to ".join(dict.fromkeys(f"{score:.3g}" for score in scores[[0, -1]]))
+
     def describe(self) -> str:
         threshold = f"The threshold is {self.threshold_basis}."
+        if self.threshold_text:
+            threshold += f" On the scale shown, it is {self.threshold_text}."
         if self.prevalence is None or self.fitted_prevalence is None:
             return f"{threshold} Scores are {UNCALIBRATED}: {self.caveat}."
         having = "images have a lesion" if self.kind == "detector" else "breasts have cancer"

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from shared_ops.outputs.combined import CombinedResults, combine
 from shared_ops.outputs.report.hanging import Exhibit, draw_exhibits, hang
 from shared_ops.outputs.report.pages import skipped_files, write_page
 from shared_ops.outputs.results import Results
@@ -10,8 +11,10 @@ STUDIES_PICTURED = 200
 STUDIES_LISTED = 10_000
 
 
-def write_inference_report(folder: Path, results: Results) -> Path:
-    studies, path = results.studies, folder / "report.html"
+def write_inference_report(folder: Path, results: Results | CombinedResults) -> list[Path]:
+    both = combine(results)
+    results = both.parts[-1]
+    studies, path = [one for one in combine(results).worklist if one.cases], folder / "report.html"
     pictured = studies[:STUDIES_PICTURED]
     exhibits = [Exhibit(study.cases, study.score) for study in pictured]
     films = draw_exhibits(results, exhibits, with_truth=False)
@@ -31,4 +34,4 @@ def write_inference_report(folder: Path, results: Results) -> Path:
         ],
         skipped=skipped_files(results),
     )
-    return path
+    return [path]

@@ -1,5 +1,6 @@
 """Results and evaluations as a notebook shows them: a few lines and one table."""
 
+from shared_ops.outputs.combined import CombinedResults, combine
 from shared_ops.outputs.evaluation import Evaluation
 from shared_ops.outputs.report import metric_tables
 from shared_ops.outputs.report.pages import render
@@ -9,8 +10,9 @@ from shared_ops.outputs.shortcuts import shortcut_line
 STUDIES_SHOWN = 10
 
 
-def results_html(results: Results) -> str:
-    studies = results.studies
+def results_html(results: Results | CombinedResults) -> str:
+    results = combine(results).parts[-1]
+    studies = [one for one in combine(results).worklist if one.cases]
     return render(
         "notebook.html",
         results.model,
