@@ -9,6 +9,7 @@ import pandas as pd
 from shared_ops.cohort.tables import write_table
 from shared_ops.files import replacing, write_json
 from shared_ops.outputs import tables
+from shared_ops.outputs.coco import write_coco, write_pictures
 from shared_ops.outputs.combined import CombinedResults, combine
 from shared_ops.outputs.evaluation import RECORD, Evaluation
 from shared_ops.outputs.heat_maps import write_heat_maps
@@ -29,10 +30,11 @@ def write_results(
     report: bool = True,
     heat_maps: bool = False,
     dicom: bool = False,
+    pictures: bool = False,
 ) -> list[Path]:
     """Returns the files written. Missing DICOM objects are an error once all else is written."""
     results = combine(results)
-    files = [*_write_data(folder, results, heat_maps), folder / "studies.csv"]
+    files = [*_write_data(folder, results, heat_maps, pictures), folder / "studies.csv"]
     write_table(results.studies, files[-1])
     if report:
         files += write_inference_report(folder, results)
@@ -48,10 +50,15 @@ def write_evaluation(
     report: bool = True,
     heat_maps: bool = False,
     dicom: bool = False,
+    pictures: bool = False,
 ) -> list[Path]:
     """The metrics, and the predictions they rest on. `history` is that of the training."""
     results, record = combine(evaluation.results), evaluation.record()
-    files = [*_write_data(folder, results, heat_maps), folder / "metrics.json", folder / RECORD]
+    files = [
+        *_write_data(folder, results, heat_maps, pictures),
+        folder / "metrics.json",
+        folder / RECORD,
+    ]
     write_json(folder / "metrics.json", record["metrics"])
     if any(evaluation.subgroups.values()):
         files.append(folder / "subgroups.csv")
@@ -64,7 +71,9 @@ def write_evaluation(
     return files + (_write_dicom(folder, results) if dicom else [])
 
 
-def _write_data(folder: Path, results: CombinedResults, heat_maps: bool) -> list[Path]:
+def _write_data(
+    folder: Path, results: CombinedResults, heat_maps: bool, pictures: bool
+) -> list[Path]:
     made = {"predictions.csv": results.predictions, "skipped.csv": results.skipped}
     if results.detector:
         made["detections.csv"] = results.detections
@@ -73,6 +82,9 @@ def _write_data(folder: Path, results: CombinedResults, heat_maps: bool) -> list
     for name, table in made.items():
         write_table(table, folder / name)
     files = [folder / name for name in made]
+    if results.detector:
+        files += write_coco(folder, results.detector)
+        files += write_pictures(folder, results.detector) if pictures else []
     for name, part in zip(EMBEDDINGS, results.parts, strict=False):
         if part.embeddings is not None:
             files.append(folder / name)

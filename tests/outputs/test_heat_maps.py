@@ -1,6 +1,7 @@
 import gzip
 import struct
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import nibabel
@@ -27,7 +28,7 @@ def written(folder, images):
     for image in images:
         placement = replace(PLACEMENT, stored_shape=(image.header.rows, image.header.columns))
         cases.append(ImageResult(image, heat_maps=(HeatMap(GRID, placement),)))
-    results = Results(None, cases)
+    results = Results(SimpleNamespace(kind="detector"), cases)
     write_heat_maps(folder, results)
     return read_table(folder / "heat_maps" / "index.csv")
 
@@ -109,7 +110,7 @@ def test_a_nifti_source_that_is_gone_gets_no_map_in_a_guessed_place(tmp_path, ca
     path.unlink()
     if replaced:
         nibabel.Nifti1Image(np.ones((70, 60), np.int16), np.eye(4)).to_filename(path)
-    assert written(tmp_path, [image]).iloc[0].tolist() == ["a.nii", "00001_a.png", ""]
+    assert written(tmp_path, [image]).iloc[0].tolist() == ["a.nii", "00001_a.png", "", "detector"]
     assert "has changed or gone" in caplog.text
 
 
@@ -119,7 +120,8 @@ def test_an_extreme_shape_gets_its_maps(tmp_path, shape):
     placement = Placement(shape, (120, 60), (0, 0, *shape[::-1]), (0, 0, 60, 120))
     heat_map = HeatMap(np.full((6, 3), 0.8, np.float32), placement)
     _, png, nifti = write_heat_maps(
-        tmp_path, Results(None, [ImageResult(image, heat_maps=(heat_map,))])
+        tmp_path,
+        Results(SimpleNamespace(kind="detector"), [ImageResult(image, heat_maps=(heat_map,))]),
     )
     assert cv2.imread(str(png), cv2.IMREAD_UNCHANGED).shape == shape
     np.testing.assert_allclose(
