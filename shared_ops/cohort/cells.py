@@ -26,6 +26,7 @@ _WORDS: Mapping[str, Mapping[str, str]] = {
     | {"training": "train", "valid": "val", "validation": "val", "testing": "test"},
     "annotated": _YES_OR_NO,
     "one_lesion": _YES_OR_NO,
+    "model_labelled": _YES_OR_NO,
 }
 # How R, pandas, databases and spreadsheets write an empty cell. An id is never read this way.
 _NOTHING = ("", "na", "n/a", "#n/a", "nan", "null", "<na>", "\\n")

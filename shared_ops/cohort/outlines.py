@@ -1,6 +1,7 @@
 """A lesion from a box, an outline or a mask. Shapes are (rows, columns) of the stored image."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -19,7 +20,7 @@ _GAP_PIXELS = 16  # on the grid where gaps are judged
 Points = NDArray[np.float64]  # n x (x, y)
 
 _ANGLES = np.linspace(0, 2 * np.pi, 64, endpoint=False)
-_CIRCLE = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
+CIRCLE = np.stack([np.cos(_ANGLES), np.sin(_ANGLES)], axis=1)
 _PIXEL = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 
 
@@ -34,8 +35,8 @@ def from_box(kind: str, corners: Points, shape: tuple[int, int]) -> Lesion:
     low, high = corners.clip(0, shape[::-1])
     if (high <= low).any():
         raise _outside("box", shape)
-    ellipse = (low + high) / 2 + (high - low) / 2 * _CIRCLE
-    return Lesion(kind, _box(np.stack([low, high])), (ellipse.astype(np.float32),))
+    ellipse = (low + high) / 2 + (high - low) / 2 * CIRCLE
+    return Lesion(kind, _box(np.stack([low, high])), (ellipse.astype(np.float32),), is_box=True)
 
 
 def from_outline(kind: str, points: Points, shape: tuple[int, int]) -> Lesion:
@@ -55,30 +56,44 @@ def from_outline(kind: str, points: Points, shape: tuple[int, int]) -> Lesion:
     return Lesion(kind, _box(points), (points.astype(np.float32),))
 
 
+def from_parts(kind: str, parts: Sequence[Points], shape: tuple[int, int]) -> Lesion:
+    """One lesion of one or more polygons."""
+    if sum(map(len, parts)) > MAX_POINTS:
+        raise UserError(f"the outline has over {MAX_POINTS:,} points. Simplify it, or give a mask")
+    outlines = tuple(from_outline(kind, part, shape).outlines[0] for part in parts)
+    return Lesion(kind, _box(np.concatenate(outlines)), outlines)
+
+
 def from_mask(kind: str, mask: NDArray[np.bool_], shape: tuple[int, int]) -> Lesion:
-    """The outer contours of `mask`, along its pixels' edges, scaled to the image."""
+    """The contours of `mask`, scaled to the image."""
     scale = np.divide(shape, mask.shape)[::-1]
     if abs(scale[1] / scale[0] - 1) > ASPECT_TOLERANCE + 1e-9:
         raise UserError(
             f"the mask is {_size(mask.shape)} and the image {_size(shape)}; their aspects differ "
             f"by over {ASPECT_TOLERANCE:.0%}. Give a mask of the whole image, not a crop"
         )
-    x, y, width, height = cv2.boundingRect(mask.astype(np.uint8))
-    if not width:
+    if not (contours := trace(mask)):
         raise UserError("the mask is empty. Remove the row if there is no lesion")
-    if (height, width) == mask.shape and mask.mean() > 0.5:
+    if (np.ptp(np.concatenate(contours), axis=0) == mask.shape[::-1]).all() and mask.mean() > 0.5:
         raise UserError("the mask covers most of the image. It must be 0 outside the lesion")
-    # OpenCV traces pixel centres. On a doubled grid each of those names one corner of a pixel.
-    doubled = mask[y : y + height, x : x + width].astype(np.uint8).repeat(2, 0).repeat(2, 1)
-    traced, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    contours = [_without_repeats((contour[:, 0] + 1) // 2) for contour in traced]
     if sum(map(len, contours)) > MAX_POINTS:
         raise UserError(
             f"the mask's contours have over {MAX_POINTS:,} points. Remove its specks, or smooth it"
         )
-    outlines = [np.add(contour, (x, y)) * scale for contour in contours]
+    outlines = [contour * scale for contour in contours]
     box = _box(np.concatenate(outlines).clip(0, shape[::-1]))
     return Lesion(kind, box, tuple(outline.astype(np.float32) for outline in outlines))
+
+
+def trace(mask: NDArray[np.bool_]) -> list[Points]:
+    """The outer contours of `mask`, along its pixels' edges."""
+    x, y, width, height = cv2.boundingRect(np.ascontiguousarray(mask, np.uint8))
+    if not width:
+        return []
+    # OpenCV traces pixel centres. On a doubled grid each of those names one corner of a pixel.
+    doubled = mask[y : y + height, x : x + width].astype(np.uint8).repeat(2, 0).repeat(2, 1)
+    traced, _ = cv2.findContours(doubled, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    return [np.add(_without_repeats((one[:, 0] + 1) // 2), (x, y), dtype=float) for one in traced]
 
 
 def separate(lesion: Lesion, shape: tuple[int, int]) -> list[Lesion]:

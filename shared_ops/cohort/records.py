@@ -30,6 +30,9 @@ class Lesion:
     kind: str
     box: tuple[float, float, float, float]  # x_min, y_min, x_max, y_max; maxima exclusive
     outlines: tuple[NDArray[np.float32], ...]  # closed polygons, each points x (x, y)
+    is_box: bool = False  # only the box was given, and the outline is the ellipse inside it
+    model_labelled: bool = False  # a model drew it, even if a reader has accepted it since
+    columns: Mapping[str, str] = field(default_factory=dict)  # its row's other cells
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -97,3 +97,27 @@ def test_a_detectors_marks_do_not_pass_for_lesions(data, column, cell):
     with pytest.raises(UserError, match="a model's marks"):
         boxes(data(lesions=table.format(column, cell)))
     assert boxes(data(lesions=table.format("score", "4")))[0] == [(1, 1, 9, 9)]
+
+
+@pytest.mark.parametrize("heading", ["image", "SOP Instance UID", "image,sop_instance_uid"])
+def test_a_row_may_name_its_image_by_sop_instance_uid(data, dicom, heading):
+    dicom("a.dcm", SOPInstanceUID="1.2.10")
+    dicom("b.dcm", SOPInstanceUID="1.2.1", ViewPosition="MLO")
+    cells = "," * heading.count(",") + "1.2.1"
+    lesions = f"{heading},x_min,y_min,x_max,y_max\n{cells},1,2,30,40\n"
+    images = load_cohort(data("image\na.dcm\nb.dcm\n", lesions), strict=True).images
+    assert [[one.box for one in image.lesions] for image in images] == [[], [(1, 2, 30, 40)]]
+
+
+def test_a_uid_that_two_images_share_names_neither(data, dicom):
+    dicom("a.dcm", SOPInstanceUID="1.2.1")
+    dicom("b.dcm", SOPInstanceUID="1.2.1", ViewPosition="MLO")
+    with pytest.raises(UserError, match="2 images have this SOP Instance UID"):
+        load_cohort(data("image\na.dcm\nb.dcm\n", "image,outline\n1.2.1,5 5\n"), strict=True)
+
+
+def test_a_lesion_keeps_its_parts_and_who_drew_it(data):
+    lesions = "image,outline,Model labelled,drawn_by\na.png,2 2 6 2 6 6 / 70 90,TRUE,Net\n"
+    (lesion,) = load_cohort(data(lesions=lesions), strict=True).images[0].lesions
+    assert (lesion.box, len(lesion.outlines)) == ((2, 2, 71, 91), 2)
+    assert (lesion.model_labelled, lesion.columns) == (True, {"drawn_by": "Net"})
