@@ -5,6 +5,7 @@ result depends on neither its resolution nor its window.
 """
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -36,6 +37,8 @@ class BreastRegion:
     air: float  # grey level round the breast
     median: float  # of the tissue
     bright: float  # 99th percentile of the tissue
+    reduced: Pixels  # the small copy that was searched: the picture, less any frame
+    body: Mask  # the breast in that copy, with no margin
 
     def contains(self, points: ArrayLike) -> Mask:
         """Whether each (x, y) of the stored image lies on the breast."""
@@ -59,6 +62,8 @@ def find_breast(pixels: Pixels) -> BreastRegion:
         box=(pixels.shape[1] - x_max, y_min, pixels.shape[1] - x_min, y_max),
         mask=region.mask[:, ::-1],
         chest_wall_left=not region.chest_wall_left,
+        reduced=region.reduced[:, ::-1],
+        body=region.body[:, ::-1],
     )
 
 
@@ -76,14 +81,21 @@ def _find(pixels: Pixels) -> BreastRegion:
     left, right = _inside_frame(pixels[top:bottom].T, level=0.85, share=0.95)
     small = _reduce(pixels[top:bottom, left:right])
     body, air = _separate(small)
+    if air is None or body.mean() > 0.75 or _is_rectangle(body, 0.9):
+        # What is darker than grey air (padding, a collimated strip, a halo) misleads the search.
+        for floor in _dark_plateaus(small):
+            higher_body, higher_air = _separate(np.maximum(small - floor, 0))
+            if higher_air is not None and not _is_rectangle(higher_body, 0.9):
+                body, air = higher_body, higher_air + floor
+                break
     lean = _lean(small, body, air or 0.0)
     mask = body if air is None else _with_margin(body, chest_wall_left=lean >= 0)
 
     # What is left of a frame lies at the rim, and must not count as the brightest tissue.
-    depth = _depth(body)
+    depth = depth_within(body)
     median, bright = np.percentile(small[depth >= 0.15 * depth.max()], [50, 99])
 
-    rows, columns = _bounds(mask)
+    rows, columns = bounds(mask)
     x_scale, y_scale = (right - left) / small.shape[1], (bottom - top) / small.shape[0]
     return BreastRegion(
         box=(
@@ -99,6 +111,8 @@ def _find(pixels: Pixels) -> BreastRegion:
         air=0.0 if air is None else air,
         median=float(median),
         bright=float(bright),
+        reduced=small,
+        body=body,
     )
 
 
@@ -142,14 +156,14 @@ def _separate(small: Pixels) -> tuple[Mask, float | None]:
     smooth = np.asarray(cv2.medianBlur(small, 5), np.float32)
     darkest, brightest = np.percentile(smooth, [0.5, 99])
     thresholds = darkest + (brightest - darkest) * np.arange(STEP, 0.6, STEP)
-    bodies = (_thickest_body(smooth > threshold) for threshold in thresholds)
+    bodies = (thickest_body(smooth > threshold) for threshold in thresholds)
     body = next(bodies)
     film = np.ones(small.shape, bool)
     if (
         darkest < 0.1 * brightest and body.any() and _is_rectangle(body)
     ):  # the rest is black padding
         film = np.zeros_like(film)
-        film[_bounds(body)] = True
+        film[bounds(body)] = True
     for threshold, higher in zip(thresholds, bodies, strict=False):
         if not higher.any():
             break
@@ -161,13 +175,25 @@ def _separate(small: Pixels) -> tuple[Mask, float | None]:
     return film, None
 
 
-def _is_rectangle(body: Mask) -> bool:
-    return bool(body[_bounds(body)].mean() > 0.95)
+def _dark_plateaus(small: Pixels) -> list[float]:
+    """Just above each narrow range of dark greys that fills a tenth of the picture."""
+    darkest, *twentieths, brightest = np.percentile(small, [0.5, *range(5, 85, 5), 99]).tolist()
+    step = STEP * (brightest - darkest)
+    tops = [
+        high + step
+        for low, high in zip(twentieths, twentieths[2:], strict=False)
+        if high - low < step and high < darkest + 20 * step and high > step
+    ]
+    return [top for top, higher in pairwise([*tops, np.inf]) if higher - top > step][::-1]
 
 
-def _thickest_body(above: Mask) -> Mask:
+def _is_rectangle(body: Mask, share: float = 0.95) -> bool:
+    return bool(body[bounds(body)].mean() > share)
+
+
+def thickest_body(above: Mask) -> Mask:
     """The part of `above` that holds the largest disc, without what is thinly attached to it."""
-    depth = _depth(above)
+    depth = depth_within(above)
     radius = min(THIN / 2 * max(above.shape), depth.max() / 2)
     _, parts = cv2.connectedComponents((depth > radius).view(np.uint8))
     core = parts == parts.flat[depth.argmax()]
@@ -194,7 +220,7 @@ def _lean(small: Pixels, body: Mask, air: float) -> float:
     """From 1 to -1: how much more tissue there is at the breast's left end than at its right."""
     # Capped, so that a bright mass or label near the nipple weighs no more than other tissue.
     thickness = np.clip(small - air, 0, np.median(small[body]) - air) * body
-    tissue = thickness[_bounds(body)].sum(axis=0)
+    tissue = thickness[bounds(body)].sum(axis=0)
     end = max(1, len(tissue) // 5)
     left, right = tissue[:end].sum(), tissue[-end:].sum()
     return float((left - right) / (left + right)) if left + right else 0.0
@@ -206,7 +232,7 @@ def _with_margin(body: Mask, *, chest_wall_left: bool) -> Mask:
     body = body[:, facing]
     grown = _distance_to(body) <= MARGIN * max(body.shape)
     mask = np.logical_or.accumulate(grown[:, ::-1], axis=1)[:, ::-1]
-    mask[:, : _bounds(body)[1].start] = False
+    mask[:, : bounds(body)[1].start] = False
     return mask[:, facing]
 
 
@@ -215,11 +241,11 @@ def _distance_to(mask: Mask) -> Pixels:
     return np.asarray(distance, np.float32)
 
 
-def _depth(mask: Mask) -> Pixels:
+def depth_within(mask: Mask) -> Pixels:
     """Each pixel's distance to the outside of `mask` or of the picture."""
     return _distance_to(~np.pad(mask, 1))[1:-1, 1:-1]
 
 
-def _bounds(mask: Mask) -> tuple[slice, slice]:
+def bounds(mask: Mask) -> tuple[slice, slice]:
     x, y, width, height = cv2.boundingRect(np.ascontiguousarray(mask).view(np.uint8))
     return slice(y, y + height), slice(x, x + width)

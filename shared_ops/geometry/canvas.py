@@ -1,7 +1,5 @@
 """Turning a mammogram into the picture that a network sees."""
 
-import hashlib
-
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -12,7 +10,7 @@ from shared_ops.geometry.judgement import Judgement, judge
 from shared_ops.geometry.placement import Box, Placement, Shape
 from shared_ops.reading.mammogram import Mammogram
 
-VERSION = 2  # part of every cache key: raise it whenever a file's canvas changes
+VERSION = 3  # part of every cache key: raise it whenever a file's canvas changes
 FITS = ("breast", "pad", "whole")
 WHITE = 65535
 MEDIAN_LEVEL = 0.4  # where the tissue's median lands, as a share of WHITE
@@ -20,11 +18,7 @@ BRIGHT_LEVEL = 0.8  # and its 99th percentile
 
 
 def place_on_canvas(
-    mammogram: Mammogram | Judgement,
-    canvas: Shape,
-    fit: str = "breast",
-    *,
-    breast: BreastRegion | None = None,
+    mammogram: Mammogram | Judgement, canvas: Shape, fit: str = "breast"
 ) -> tuple[NDArray[np.uint16], Placement]:
     """Return the breast upright, its chest wall on the left, and the map that took it there.
 
@@ -36,20 +30,15 @@ def place_on_canvas(
     left, top, right, bottom = placement.target
 
     tissue = _resize(placement.turn(_cut(judged.pixels, placement.crop)), placement.target)
+    levels = tone_curve(tissue, breast.air, breast.median, breast.bright)
     picture = np.zeros(placement.canvas, np.uint16)
-    picture[top:bottom, left:right] = np.rint(_normalise(tissue, breast) * WHITE)
+    picture[top:bottom, left:right] = np.rint(levels * WHITE)
 
     outline = _outline_box(breast, placement)
     weight = np.zeros(placement.canvas, np.float32)
     _cut(weight, outline)[:] = _resize(placement.turn(breast.mask.astype(np.float32)), outline)
     picture[weight < 0.5] = 0
     return picture, placement
-
-
-def picture_digest(pixels: Pixels) -> str:
-    """Superseded by `digest.picture_digest`."""
-    levels = cv2.multiply(pixels, WHITE, dtype=cv2.CV_16U)
-    return hashlib.sha256(str(pixels.shape).encode() + levels.tobytes()).hexdigest()[:32]
 
 
 def tissue_width(picture: NDArray[np.uint16]) -> int:
@@ -97,12 +86,12 @@ def _resize(pixels: Pixels, box: Box) -> Pixels:
     return np.asarray(cv2.resize(averaged, size, interpolation=cv2.INTER_LINEAR), np.float32)
 
 
-def _normalise(pixels: Pixels, breast: BreastRegion) -> Pixels:
+def tone_curve(pixels: Pixels, air: float, median: float, bright: float) -> Pixels:
     """A rising curve through air, the median and the bright level, with a shoulder up to 1."""
-    lower = max(breast.median - breast.air, 1 / WHITE)
+    lower = max(median - air, 1 / WHITE)
     # The floor keeps the noise of an even, fatty breast from being stretched into dense tissue.
-    upper = max(breast.bright - breast.median, lower / 3)
-    above_air = pixels - breast.air
+    upper = max(bright - median, lower / 3)
+    above_air = pixels - air
     rise = np.maximum(above_air - lower, 0) * ((BRIGHT_LEVEL - MEDIAN_LEVEL) / upper)
     excess = np.maximum(rise - (BRIGHT_LEVEL - MEDIAN_LEVEL), 0)
     shoulder = excess / (1 + excess / (1 - BRIGHT_LEVEL))

@@ -1,12 +1,23 @@
 """The one judgement of a picture: is it one breast, and what must be put right first?"""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
+
+import cv2
+import numpy as np
 
 from shared_ops.errors import UnusableImage
 from shared_ops.geometry.breast import BreastRegion, Pixels, find_breast
+from shared_ops.geometry.page import Page, find_page
 from shared_ops.geometry.placement import Box, Correction, Placement, Shape
+from shared_ops.geometry.silhouette import NO_TISSUE, SCREENSHOT, Silhouette
 from shared_ops.reading import Header, Mammogram, read_mammogram
+
+WHICH_END = "on its side, and nothing tells which end is up; save it upright"
+MIN_SIDES = 16, 32  # pixels, of the shorter and the longer
+# Shares of a picture that are open air.
+PLENTY_OF_AIR = 0.2  # no negative has this much
+LEAST_AIR = 0.04  # to be inverted
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +59,56 @@ def require_breast(mammogram: Mammogram, name: str | PathLike[str]) -> Judgement
 
 
 def judge(mammogram: Mammogram) -> Judgement:
+    """Take the picture as it is if it is plainly a breast, and else try it as a negative."""
     pixels, header = mammogram.pixels, mammogram.header
     corrections = Correction.WINDOW if mammogram.window_ignored else Correction.NONE
-    film = (0, 0, pixels.shape[1], pixels.shape[0])
+    page = find_page(pixels)
+    judged, open_air = _judge_positive(pixels, header, page, corrections)
+    if open_air >= PLENTY_OF_AIR and not (judged.refusal or page):
+        return judged
+    inverse = 1 - pixels
+    its_page = find_page(inverse)
+    # Inverted, a film on a page would be a bright body with air round it too.
+    if page and not its_page and (open_air > LEAST_AIR or not page.white):
+        return judged
+    inverted, its_air = _judge_positive(
+        inverse, header, its_page, corrections | Correction.NEGATIVE
+    )
+    # An implant that fills a crop looks much like a negative's air, so a narrow lead is not enough.
+    needed = LEAST_AIR if judged.refusal else max(LEAST_AIR, 3 * open_air)
+    return inverted if its_air > max(open_air, needed) else judged
+
+
+def _judge_positive(
+    pixels: Pixels, header: Header, page: Page | None, corrections: Correction
+) -> tuple[Judgement, float]:
+    """The judgement of a picture whose tissue is bright, and the share of it that is open air."""
+    rows, columns = pixels.shape
+    left, top, right, bottom = film = page.film if page else (0, 0, columns, rows)
+    cut = pixels[top:bottom, left:right]
+    breast = find_breast(cut)
+    if min(cut.shape) < MIN_SIDES[0] or max(cut.shape) < MIN_SIDES[1]:
+        refusal = f"too small for a mammogram: {len(cut)} x {cut.shape[1]} pixels"
+        return Judgement(pixels, header, film, breast, False, corrections, refusal), 0
+
+    shape = Silhouette(breast)
     upside_down = header.upside_down and not header.on_its_side
-    return Judgement(pixels, header, film, find_breast(pixels), upside_down, corrections, "")
+    if shape.lies_on_its_side():
+        shape = Silhouette(find_breast(np.asarray(cv2.transpose(cut), np.float32)))
+        head_below = header.upside_down if header.on_its_side else shape.axilla_is_below()
+        refusal = shape.fault() or (WHICH_END if head_below is None else "")
+        if not refusal:
+            corrections, upside_down = corrections | Correction.TURNED, bool(head_below)
+            y_min, x_min, y_max, x_max = shape.breast.box
+            box = (x_min, y_min, x_max, y_max)
+            breast = replace(shape.breast, box=box, mask=shape.breast.mask.T)
+    else:
+        refusal = shape.fault()
+    open_air = shape.open_air() if breast.has_air and refusal != NO_TISSUE else 0
+    if page:
+        corrections |= Correction.PAGE
+        x_min, y_min, x_max, y_max = breast.box
+        breast = replace(breast, box=(left + x_min, top + y_min, left + x_max, top + y_max))
+        if refusal != NO_TISSUE and not (page.blank and breast.has_air):
+            refusal = SCREENSHOT
+    return Judgement(pixels, header, film, breast, upside_down, corrections, refusal), open_air

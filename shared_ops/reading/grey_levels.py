@@ -154,8 +154,8 @@ def _tissue(
     """
     if len(sample) < _FEWEST_SAMPLES:
         return sample, 1
-    greys = whole_range[sample]
-    greys = cv2.normalize(greys, greys, 0, 255, cv2.NORM_MINMAX).astype(np.uint8).ravel()
+    levels = whole_range[sample]
+    greys = ((levels - levels.min()) * (255 / (np.ptp(levels) or 1))).astype(np.uint8)
     threshold, _ = cv2.threshold(greys, 0, 1, cv2.THRESH_OTSU)
     dark, middle = np.percentile(greys[greys <= threshold], [20, 50])
     if middle - dark > 0.15 * threshold:  # the darker class is too uneven for air

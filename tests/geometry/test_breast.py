@@ -83,3 +83,11 @@ def test_real_lesions_lie_on_the_breast_found(shared):
     ]
     assert len(on_breast) > 500
     assert np.mean(on_breast) >= 0.995
+
+
+def test_a_collimated_strip_is_not_taken_for_the_air_of_a_grey_detector(draw_breast):
+    pixels = draw_breast(height=1.2) + np.float32(0.05)
+    pixels[:50], pixels[50:54] = 0, 0.3
+    breast = find_breast(pixels)
+    assert breast.air == pytest.approx(0.05, abs=0.01)
+    assert breast.box == pytest.approx((0, 50, 270, 600), abs=12)

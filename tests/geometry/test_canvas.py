@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from shared_ops.errors import UserError
-from shared_ops.geometry.canvas import FITS, WHITE, picture_digest, place_on_canvas
+from shared_ops.geometry.canvas import FITS, WHITE, place_on_canvas
 from shared_ops.reading.mammogram import Header, Mammogram
 
 
@@ -122,12 +122,3 @@ def test_any_picture_gives_a_canvas():
 def test_an_unknown_fit_is_refused_with_the_valid_ones(draw_breast):
     with pytest.raises(UserError, match="breast, pad, whole"):
         place(draw_breast(), fit="crop")
-
-
-def test_the_digest_follows_the_grey_levels_and_not_their_storage():
-    levels = np.random.default_rng(4).integers(0, 256, (20, 30))
-    pixels = (levels / 255).astype(np.float32)
-    from_16_bits = np.asfortranarray((levels * 257).astype(np.float32) * np.float32(1 / 65535))
-    assert picture_digest(pixels) == picture_digest(from_16_bits)
-    assert picture_digest(pixels) != picture_digest(pixels.reshape(30, 20))
-    assert picture_digest(pixels) != picture_digest(pixels[::-1])
