@@ -192,3 +192,14 @@ def test_check_replaces_only_its_own_files(data):
 def test_a_file_that_the_manifest_omits_is_a_warning(data):
     write_breast(data / "new.png", seed=30)
     assert found(run(data), "not used", stops=False) == ["new.png: not listed in manifest.csv"]
+
+
+def test_pictures_are_judged_as_training_judges_them(data):
+    cv2.imwrite(data / "bCC.png", 255 - cv2.imread(data / "bCC.png", 0))
+    letter = np.full((200, 200), 255, np.uint8)
+    for line in range(20, 190, 15):
+        cv2.putText(letter, "Dear colleague, thanks", (10, line), 0, 0.45, 0)
+    cv2.imwrite(data / "cCC.png", letter)
+    report = run(data)
+    assert found(report, "put right", stops=False) == ["bCC.png: a negative was inverted"]
+    assert [where[:8] for where in found(report, "cannot be used", stops=True)] == ["cCC.png:"]
