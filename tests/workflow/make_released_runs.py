@@ -21,7 +21,7 @@ STOPS = [("detector", "train"), ("classifier", "train"), ("classifier", "prompt"
 
 class Stop:
     def attach(self, trainer):
-        trainer.add_event_handler(Events.ITERATION_STARTED(once=5), lambda: 1 / 0)
+        trainer.add_event_handler(Events.ITERATION_STARTED(once=4), lambda: 1 / 0)
 
 
 def run(kind, name, **values):

@@ -158,3 +158,11 @@ def test_the_weights_of_a_loss_are_trained_and_resumed(train, few_phantoms, tmp_
     with pytest.raises(ZeroDivisionError):
         offset("stopped", [Stop()])
     assert offset("stopped") == offset("whole") != 0
+
+
+def test_the_detectors_micro_batch_is_fixed_once_it_has_learnt(train, few_phantoms, tmp_path):
+    with pytest.raises(Interrupted):
+        handlers = {"train#handlers": [AtStep(2, interrupt)]}
+        train("detector", few_phantoms, tmp_path, micro_batch=4, **SETTINGS, **handlers)
+    with pytest.raises(UserError, match="micro_batch was 4, now 2"):
+        train("detector", few_phantoms, tmp_path, micro_batch=2, **SETTINGS)

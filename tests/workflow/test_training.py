@@ -196,3 +196,30 @@ def test_weights_that_do_not_fit_are_refused(train, few_phantoms, detector_run, 
             "detector", few_phantoms, tmp_path, init_from=detector_run, other_site=True, features=8
         )
     assert not (tmp_path / "run.json").exists()
+
+
+def test_too_many_processes_for_stage_two_fail_before_stage_one(
+    train, few_phantoms, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("shared_ops.workflow.engines.batches.world_size", lambda: 3)
+    with pytest.raises(UserError, match="3 processes cannot share batches of 2"):
+        train("classifier", few_phantoms, tmp_path / "run", prompt_batch_size=2)
+    assert not (tmp_path / "run").exists()
+
+
+def test_freezing_every_weight_is_explained(train, few_phantoms, tmp_path):
+    frozen = {"optimizer#params": "$@network_def.requires_grad_(False).parameters()"}
+    with pytest.raises(UserError, match="Every weight is frozen"):
+        train("detector", few_phantoms, tmp_path, **frozen)
+
+
+def test_a_batch_transform_changes_what_is_learnt_from(train, few_phantoms, tmp_path):
+    labels = []
+
+    def loss(logits, label):
+        labels.append(label)
+        return (logits - label).square().mean()
+
+    parts = {"train#trainer#batch_transform": lambda batch: batch | {"label": batch["label"] + 2}}
+    train("detector", few_phantoms, tmp_path, loss=loss, **parts)
+    assert torch.cat(labels).unique().tolist() == [2, 3]

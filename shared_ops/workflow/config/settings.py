@@ -91,25 +91,25 @@ class TrainSettings(Settings, ThresholdSettings):
     preset: str
     init_from: RunLocation | None = None
     other_site: bool = False
-    pretrained: Annotated[bool | str, Field(union_mode="left_to_right")]
+    pretrained: Annotated[bool | str, Field(union_mode="left_to_right")] = False
     canvas: CanvasSize
-    fit: Literal["breast", "pad", "whole"]
+    fit: Literal["breast", "pad", "whole"] = "breast"
     epochs: PositiveInt
     batch_size: PositiveInt
     micro_batch: PositiveInt
     cuda_graphs: bool
     learning_rate: PositiveFloat
-    final_learning_rate: NonNegativeFloat
-    weight_decay: NonNegativeFloat
-    warmup: Annotated[float, Field(ge=0, lt=1)]
-    clip: NonNegativeFloat
-    balance: bool
-    flip: bool
-    rotation: Annotated[float, Field(ge=0, le=180)]
-    zoom: NonNegativeFloat
-    shift: NonNegativeFloat
-    contrast: Annotated[float, Field(ge=0, le=1)]
-    sharpen: NonNegativeFloat
+    final_learning_rate: NonNegativeFloat = 0
+    weight_decay: NonNegativeFloat = 0
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0
+    clip: NonNegativeFloat = 0
+    balance: bool = True
+    flip: bool = True
+    rotation: Annotated[float, Field(ge=0, le=180)] = 0
+    zoom: NonNegativeFloat = 0
+    shift: NonNegativeFloat = 0
+    contrast: Annotated[float, Field(ge=0, le=1)] = 0
+    sharpen: NonNegativeFloat = 0
     seed: Seed
     split_by: str
     splits: Location | None = None
