@@ -14,7 +14,7 @@ from shared_ops.outputs.evaluation import read_evaluation
 from shared_ops.release import bundle_configs, own_code, privacy
 from shared_ops.release.metadata import requirements, run_metadata
 from shared_ops.release.model_card import model_card
-from shared_ops.workflow.bundles import UNCHANGED, Bundle, find_bundle, run_location
+from shared_ops.workflow.bundles import UNCHANGED, Bundle, bundle_of, run_location
 from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.config.tree import Tree
 from shared_ops.workflow.jobs.predictor import Predictor
@@ -54,7 +54,7 @@ def pack_run(run: Path, output_dir: Path, **options: Any) -> str:
     _require_packable(run)
     record = privacy.shareable_record(run, chosen.bundle_root)
     record.label_rule = record.label_rule if chosen.label_rule is None else chosen.label_rule
-    bundle = find_bundle(record.package, chosen.bundle_root)
+    bundle = bundle_of(record.package, chosen.bundle_root)
     name = chosen.name or bundle.root.name
     clashes = [f"{name}.zip", f"{name}/{RECORD}", f"{name}/{WEIGHTS}"]
     check_claim(output_dir, "pack", clashes, "refuse", lambda _: ())

@@ -9,7 +9,7 @@ import timm
 from monai.bundle import ConfigParser
 
 from shared_ops.errors import UserError
-from shared_ops.workflow.bundles import find_bundle
+from shared_ops.workflow.bundles import bundle_of
 from shared_ops.workflow.runs.folder import (
     SEEN,
     RunRecord,
@@ -44,7 +44,7 @@ def shareable_record(run: Path, bundle_root: Path | None = None) -> RunRecord:
     record = read_record(run)
     names = _private_names([*read_rows(run / SEEN), *read_splits(run)])
     parts = ConfigParser.load_config_file(
-        find_bundle(record.package, bundle_root).config_file("train")
+        bundle_of(record.package, bundle_root).config_file("train")
     )
     for name, value in record.network.items():
         if not all(_PLAIN.fullmatch(text) or _is_timm_name(text) for text in _texts(value)):

@@ -15,7 +15,7 @@ from shared_ops.options import check
 from shared_ops.outputs.evaluation import Evaluation
 from shared_ops.outputs.results import Results
 from shared_ops.transforms.inputs import Images
-from shared_ops.workflow.bundles import SHIPPED, find_bundle
+from shared_ops.workflow.bundles import SHIPPED, bundle_of
 from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.config.settings import InferenceSettings
 from shared_ops.workflow.faults import diagnosed
@@ -87,5 +87,5 @@ def config_for(
 ) -> Config:
     """The config for `job` of whichever bundle trained `run`."""
     where = check(InferenceSettings, {"model_dir": run, "bundle_root": settings.get("bundle_root")})
-    bundle = find_bundle(read_record(where.model_dir[0]).package, where.bundle_root)
+    bundle = bundle_of(read_record(where.model_dir[0]).package, where.bundle_root)
     return Config.load(bundle, job, {**settings, "model_dir": where.model_dir}, overlays)

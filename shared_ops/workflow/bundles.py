@@ -39,27 +39,35 @@ class Bundle:
         return "".join(text.partition("\n# Parts")[0].partition("\n")[2] for text in texts)
 
 
-def find_bundle(name: str | Path, place: Path | None = None) -> Bundle:
-    """By `detector`, `classifier`, its package or its folder. That package then imports.
+def find_bundle(name: str | Path) -> Bundle:
+    """`detector`, `classifier`, or the bundle in a folder."""
+    if name in PACKAGES:
+        return bundle_of(PACKAGES[str(name)])
+    folder = Path(name).expanduser().resolve()
+    text = "".join(file.read_text(encoding="utf-8") for file in folder.glob("configs/train.*"))
+    if not (package := re.search(r'package"?: "?(\w+)', text)):
+        raise UserError(
+            f"There is no {name!r}. Choose 'detector' or 'classifier', or a bundle's folder."
+        )
+    bundle = bundle_of(package[1], folder)
+    if bundle.root != folder:
+        raise UserError(f"{bundle.root} has a package {package[1]} too. Rename that of {name}.")
+    return bundle
 
-    An installed bundle comes before one in `place`, which may only have brought weights.
-    """
-    package = PACKAGES.get(str(name), str(name))
-    if not package.isidentifier() or Path(package, "configs").is_dir():
-        place = Path(name).expanduser()
-        text = "".join(one.read_text(encoding="utf-8") for one in place.glob("configs/train.*"))
-        package = "".join(re.findall(r'package"?: "?(\w+)', text)[:1])
+
+def bundle_of(package: str, place: Path | None = None) -> Bundle:
+    """The bundle with this package, which imports afterwards. `place` is where else to look."""
     home = Path(shared_ops.__file__).resolve().parents[1]
     installed = [*home.glob("mammo_bundles/*"), *home.glob("bundles/*"), home]
     # Two packed bundles share one copy of this package, and the second is found on the path.
     for root in map(Path.resolve, (*installed, place or home, *map(Path, sys.path))):
-        if package and (root / package).is_dir() and (root / "configs").is_dir():
+        if package.isidentifier() and (root / package).is_dir() and (root / "configs").is_dir():
             if str(root) not in sys.path:
                 sys.path.insert(0, str(root))
             return Bundle(root, package)
     raise UserError(
-        f"There is no bundle {str(name)!r}. Choose 'detector' or 'classifier', or give the folder "
-        "of another: in place of that word to train, and as --bundle_root to use its runs."
+        f"The bundle with the package {package} is not installed. If you trust its code, give "
+        "its folder as --bundle_root."
     )
 
 

@@ -183,3 +183,17 @@ def test_a_blank_picture_stops_evaluation(evaluate, detector_run, own_phantoms):
     dataset.save_as(path)
     with pytest.raises(SystemExit, match=f"(?s)Replace these files.*{path.name}"):
         evaluate(detector_run, own_phantoms)
+
+
+def test_a_cancer_without_outlines_counts_in_the_detectors_study_metrics(
+    evaluate, detector_run, own_phantoms, edit
+):
+    outlined, _ = evaluate(detector_run, own_phantoms, "--report=false")
+    (own_phantoms / "lesions.csv").unlink()
+    edit(
+        own_phantoms / "manifest.csv",
+        lambda table: table.drop(columns="annotated", errors="ignore"),
+    )
+    metrics, predictions = evaluate(detector_run, own_phantoms, "--report=false")
+    assert len(predictions) == 32 and metrics["sensitivity_at_1"]["value"] is None
+    assert metrics["study/auroc"]["value"] == outlined["study/auroc"]["value"] > 0.5

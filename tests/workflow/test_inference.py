@@ -186,6 +186,8 @@ class Payload:
     ("change", "message"),
     [
         ({"own_architecture": "os.system"}, "If you trust that code"),
+        ({"own_architecture": "monai.networks.nets.densenet.re.compile"}, "If you trust that code"),
+        ({"package": "."}, "If you trust its code"),
         ({"format_version": 99}, "newer mammo-bundles"),
         ({"finished": False}, "has not finished"),
         ({"network": None}, "damaged"),

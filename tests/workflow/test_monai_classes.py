@@ -287,3 +287,25 @@ def test_a_loaded_classifier_gives_the_delivered_score(classifier_run, few_phant
 
 def test_precision_reaches_validation(training):
     assert training(precision="bfloat16").evaluator.dtype == torch.bfloat16
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_the_overlay_of_the_manual_trains_and_evaluates(kind, few_phantoms, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    added = "+intensity#transforms: [{_target_: NormalizeIntensityd, keys: image}]\n"
+    (tmp_path / "evaluate.yaml").write_text(added)
+    more = "optimizer#betas: [0.9, 0.99]\ntrain#handlers: [{_target_: StatsHandler}]"
+    (tmp_path / "train.yaml").write_text(added + more)
+    jobs = {
+        "train": {"output_dir": "run", "preset": "tiny", "epochs": 1},
+        "evaluate": {"output_dir": "out", "model_dir": "run", "report": False, "resamples": 100},
+    }
+    for job, values in jobs.items():
+        files = [str(bundle_folder(kind) / f"configs/{job}.yaml"), f"{job}.yaml"]
+        monai.bundle.run(config_file=files, dataset_dir=str(few_phantoms), **values)
+    checkpoint = weights(tmp_path / "run/checkpoint.pt")
+    assert checkpoint["progress"]["history"] and (tmp_path / "out/metrics.json").exists()
+    assert (
+        json.loads((tmp_path / "run/run.json").read_text())["overrides"]["optimizer#betas#1"]
+        == 0.99
+    )

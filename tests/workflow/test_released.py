@@ -36,7 +36,8 @@ def stored(common):
             if not found or found.returncode:
                 pytest.skip(f"commit {RELEASE} is not in this checkout's history")
             source = common / "released_source"
-            tarfile.open(fileobj=io.BytesIO(found.stdout)).extractall(source, filter="data")
+            with tarfile.open(fileobj=io.BytesIO(found.stdout)) as archive:
+                archive.extractall(source, filter="data")
             folder.mkdir(exist_ok=True)
             path = os.pathsep.join(map(str, [source, *source.glob("bundles/*")]))
             script = [sys.executable, here / "make_released_runs.py", folder]
@@ -100,7 +101,8 @@ def test_a_model_calibrates_and_fine_tunes(stored, kind, packed, train, tmp_path
     model = stored / f"{kind}{packed}"
     main(f"calibrate {model} {stored / 'new'} --output_dir {tmp_path / 'new'}".split())
     assert len(pd.read_csv(tmp_path / "new/seen.csv")) == 24 + 12
-    assert_same_scores(tmp_path / "new", stored, kind)  # too few cases to fit a curve
+    torch.testing.assert_close(weights(tmp_path / "new"), weights(model), rtol=0, atol=0)
+    assert len(load_model(tmp_path / "new").predict(stored / "new").images) == 12
     values = {"init_from": model, "learning_rate": 1e-9, "splits": stored / kind / "splits.csv"}
     tuned = train(kind, stored / "data", tmp_path / "tuned", **values)
     name = "head.0.weight" if kind == "detector" else "head.classifier.weight"

@@ -20,7 +20,7 @@ class Blobs(nn.Sequential):
     def __init__(self, width):
         super().__init__(nn.Conv2d(1, width, 9, 2, 4), nn.ReLU(), nn.Conv2d(width, 1, 1))
 """
-RECIPE = {"canvas": [128, 64], "epochs": 4, "batch_size": 8, "micro_batch": 8}
+RECIPE = {"canvas": [128, 64], "epochs": 8, "batch_size": 8, "micro_batch": 8}
 
 
 @pytest.fixture
@@ -40,8 +40,9 @@ def toy(tmp_path, monkeypatch):
     train["config"]["schema"] = "shared_ops.workflow.config.settings.TrainSettings"
     train["presets"] = {"base": {**RECIPE, "learning_rate": 0.03, "cuda_graphs": False}}
     train["network_def"] = {"_target_": "blobs.Blobs", "width": 8}
-    inference["network_def"]["architecture"] = "blobs.Blobs"
-    train["loss"] = {"_target_": "DiceFocalLoss", "sigmoid": True, "batch": True}
+    for job in ("inference", "evaluate"):
+        configs[job]["network_def"]["architecture"] = "blobs.Blobs"
+    train["loss"] = {"_target_": "torch.nn.BCEWithLogitsLoss"}
     del train["targets"]["keep_small"], train["train"]["trainer"]["combine"]
     for config in (train, inference):
         config["method"] |= {"_target_": "shared_ops.methods.marking.Marking", "name": "Blobs"}

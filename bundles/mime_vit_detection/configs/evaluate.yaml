@@ -25,5 +25,14 @@ writer:
   selection: "@selection"
   settings: "@settings"
 
+# As in inference.yaml. They are here so that this file alone takes what a run may ask for.
+network_def:
+  _target_: shared_ops.workflow.runs.model.build_network
+  model: "@model"
+  architecture: mime_vit.network.MimeVit
+intensity:
+  _target_: Compose
+  transforms: [{_target_: shared_ops.transforms.loading.ToUnitRanged, keys: image}]
+
 evaluation: {_target_: shared_ops.workflow.jobs.run.command, config: "@config"}
 run: "@evaluation"

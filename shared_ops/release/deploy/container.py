@@ -4,15 +4,15 @@ The packager copies all that it is given, and a run's folder names patients and 
 """
 
 import argparse
-import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from shared_ops.errors import UserError
+from shared_ops.files import copy_file
 from shared_ops.release.deploy.models import find_models
-from shared_ops.release.packing import pack_run
+from shared_ops.release.privacy import shareable_record
 from shared_ops.workflow.faults import exiting_on_mistakes
-from shared_ops.workflow.runs.folder import RECORD
+from shared_ops.workflow.runs.folder import weights_file, write_record
 
 
 def copy_models(models: Path, output_dir: Path) -> None:
@@ -26,10 +26,10 @@ def copy_models(models: Path, output_dir: Path) -> None:
     output_dir.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=".partial-", dir=output_dir.parent) as scratch:
         for kind, run in found.items():
-            pack_run(run, Path(scratch, kind), name=kind)
-            packed, copy = Path(scratch, kind, kind), Path(scratch, "models", kind)
-            shutil.copytree(packed / "models", copy / "models")
-            shutil.copyfile(packed / RECORD, copy / RECORD)
+            record, copy = shareable_record(run), Path(scratch, "models", kind)
+            for member in range(record.members):
+                copy_file(weights_file(run, member), weights_file(copy, member))
+            write_record(copy, record)
         Path(scratch, "models").rename(output_dir)
 
 

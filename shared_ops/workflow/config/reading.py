@@ -15,7 +15,7 @@ from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 from shared_ops.errors import UserError
 from shared_ops.options import check
 from shared_ops.transforms.cache import CanvasSource
-from shared_ops.workflow.bundles import Bundle, find_bundle
+from shared_ops.workflow.bundles import Bundle, bundle_of, find_bundle
 from shared_ops.workflow.config.presets import training_defaults
 from shared_ops.workflow.config.settings import PATHS, Settings, TrainSettings
 from shared_ops.workflow.config.tree import MONAI_IDS, Tree, as_json, changes, check_keys, mend
@@ -103,7 +103,7 @@ class Config:
                         f"Stray argument {word!r}. Write each setting as --name value, and a list "
                         "without spaces, such as --canvas 1024,512."
                     )
-            return cls(parser, find_bundle(package, root), own | _paths_as_typed())
+            return cls(parser, bundle_of(package, root), own | _paths_as_typed())
 
     def __getitem__(self, part: str) -> Any:
         """Build a part, and whatever it refers to, once."""

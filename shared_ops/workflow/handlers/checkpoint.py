@@ -88,7 +88,7 @@ class Checkpoint:
         self.saved_at = time.monotonic()
 
     def _resume(self, trainer: StepTrainer, saved: dict[str, Any]) -> None:
-        weights.fit_weights(trainer.network, saved["network"], self.run.folder / CHECKPOINT)
+        trainer.network.load_state_dict(saved["network"])  # again, after any `CheckpointLoader`
         for name, part in _stateful(trainer).items():
             if saved.get(name):
                 part.load_state_dict(saved[name])

@@ -40,7 +40,8 @@ class WriteResults:
         evaluator.exits.enter_context(job_processes(self.settings))
         if self.folder is None or rank():
             return
-        if self.folder.resolve() == self.selection.cohort.source.resolve():
+        is_source = self.folder.resolve() == self.selection.cohort.source.resolve()
+        if is_source or (self.folder / "manifest.csv").exists():
             raise UserError(f"{self.folder} holds data. Give a folder of its own as output_dir.")
         names = ["predictions.csv", "skipped.csv", *["report.html"] * self.settings.report]
         names += ["detections.csv"] * (evaluator.method.kind == "detector")

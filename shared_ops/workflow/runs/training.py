@@ -134,6 +134,7 @@ class TrainingRun:
     def _begin(self, network: nn.Module, rows: list[files.SeenImage]) -> None:
         if all(gather((self.folder / files.CHECKPOINT).exists())):
             self.checkpoint = weights.load(self.folder / files.CHECKPOINT)
+            weights.fit_weights(network, self.checkpoint["network"], self.folder / files.CHECKPOINT)
             self.history = self.checkpoint["progress"]["history"]
         else:
             self._load_first_weights(network)
