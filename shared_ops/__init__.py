@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from shared_ops.api import evaluate, load_model, predict, train
     from shared_ops.errors import UnusableImage, UserError
     from shared_ops.reading import read_mammogram
-    from shared_ops.workflow.api import evaluate, load_model, predict, train
 
 __version__ = "0.1.0"
 __all__ = [
@@ -23,7 +23,7 @@ _HOMES = {
     "UnusableImage": "errors",
     "UserError": "errors",
     "read_mammogram": "reading",
-    **dict.fromkeys(("evaluate", "load_model", "predict", "train"), "workflow.api"),
+    **dict.fromkeys(("evaluate", "load_model", "predict", "train"), "api"),
 }
 
 

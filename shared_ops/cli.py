@@ -13,8 +13,8 @@ from typing import Any
 
 from shared_ops import __version__
 from shared_ops.errors import UserError, suggestion
+from shared_ops.faults import exiting_on_mistakes
 from shared_ops.workflow.bundles import PACKAGES, SHIPPED, find_bundle
-from shared_ops.workflow.faults import exiting_on_mistakes
 
 # Fire hands over every value as it was typed. The settings' own check gives each its type.
 Typed = dict[str, Any]
@@ -37,7 +37,7 @@ def evaluate(run: str, data: str, **settings: Any) -> None:
 
     Measure a model on held-out patients, with intervals and a report.
     """
-    from shared_ops.workflow.api import config_for
+    from shared_ops.api import config_for
     from shared_ops.workflow.jobs.run import command
 
     command(config_for(run, "evaluate", *_configured(settings, data)))
@@ -49,7 +49,7 @@ def predict(run: str, data: str | None = None, **settings: Any) -> None:
     Mark lesions or score breasts. DATA is a folder tree, one image or a manifest.
     Without RUN, the shipped detector marks masses. OUT is mammo-predict/NAME-OF-DATA by default.
     """
-    from shared_ops.workflow.api import config_for
+    from shared_ops.api import config_for
     from shared_ops.workflow.jobs.run import command
     from shared_ops.workflow.runs.folder import RECORD
 
@@ -78,10 +78,10 @@ def check(data: str, **options: Any) -> None:
     List what is wrong with a cohort, and draw what the network will see.
     """
     from shared_ops.check import check_cohort
+    from shared_ops.options import CheckOptions
     from shared_ops.options import check as checked
-    from shared_ops.workflow.config import settings
 
-    report = check_cohort(data, **checked(settings.CheckOptions, options).model_dump())
+    report = check_cohort(data, **checked(CheckOptions, options).model_dump())
     print(report.text)
     if report.stops_training:
         raise UserError("Training would stop on these data. The lines above say why.")
@@ -93,9 +93,9 @@ def calibrate(run: str, data: str | None = None, **settings: Any) -> None:
     Refit the calibration and the threshold, into a new run.
     In place of --specificity, give --recall_rate or, for the detector, --false_marks.
     """
+    from shared_ops.api import config_for
     from shared_ops.options import check as checked
     from shared_ops.scoring.operating_point import Rule
-    from shared_ops.workflow.api import config_for
     from shared_ops.workflow.config.settings import ThresholdSettings
     from shared_ops.workflow.jobs.calibrate import calibrate as refit
 
@@ -119,11 +119,11 @@ def compare(first: str, second: str | None = None, **options: Any) -> str:
 
     Score evaluations or another tool's tables on the same patients, with paired intervals.
     """
+    from shared_ops.options import CompareOptions
     from shared_ops.options import check as checked
     from shared_ops.scoring import compare as scoring
-    from shared_ops.workflow.config import settings
 
-    return scoring.compare(first, second, **checked(settings.CompareOptions, options).model_dump())
+    return scoring.compare(first, second, **checked(CompareOptions, options).model_dump())
 
 
 def pack(run: str, *, output_dir: str, **options: Any) -> str:

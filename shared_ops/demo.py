@@ -4,8 +4,8 @@ import logging
 from pathlib import Path
 from typing import Any
 
+from shared_ops.api import evaluate, predict, train
 from shared_ops.phantoms import write_phantoms
-from shared_ops.workflow.api import evaluate, predict, train
 
 logger = logging.getLogger(__name__)
 

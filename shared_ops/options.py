@@ -83,3 +83,20 @@ def check(schema: type[Checked], values: Mapping[str, Any]) -> Checked:
         f"{name} cannot be {values.get(name)!r}: {problem[0].lower()}{problem[1:]}."
         f"{suggestion(str(fault['input']), choices)}"
     )
+
+
+class CheckOptions(Strict):
+    output_dir: Location | None = None
+    canvas: CanvasSize = (1024, 512)
+    split_by: str = "random"
+    seed: Seed = 0
+
+
+class CompareOptions(Strict):
+    data: Location
+    output_dir: Location
+    split: str | None = None
+    splits: Location | None = None
+    other_site: bool = False
+    resamples: Resamples = 2000
+    seed: Seed = 0

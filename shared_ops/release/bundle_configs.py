@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from pydoc import locate
 from typing import Any
 
 from monai.bundle import ConfigParser
@@ -25,7 +26,8 @@ def train_config(bundle: Bundle, record: RunRecord, run: Path) -> Tree:
     changes = {key: value for key, value in record.overrides.items() if value != NOT_PACKED}
     config = _changed(shipped_config(bundle, "train"), changes)
     # These two describe the run's cohort, and the next user has another.
-    settings = {**record.settings, "other_site": False}
+    schema: Any = locate(config["config"]["schema"])
+    settings = {**schema.completed(record.settings), "other_site": False}
     if settings["split_by"] == A_COLUMN:
         settings["split_by"] = config["split_by"]
     config |= settings

@@ -46,9 +46,7 @@ def find_bundle(name: str | Path) -> Bundle:
     folder = Path(name).expanduser().resolve()
     text = "".join(file.read_text(encoding="utf-8") for file in folder.glob("configs/train.*"))
     if not (package := re.search(r'package"?: "?(\w+)', text)):
-        raise UserError(
-            f"There is no {name!r}. Choose 'detector' or 'classifier', or a bundle's folder."
-        )
+        raise UserError(f"There is no {name!r}. Choose 'detector' or 'classifier', or a folder.")
     bundle = bundle_of(package[1], folder)
     if bundle.root != folder:
         raise UserError(f"{bundle.root} has a package {package[1]} too. Rename that of {name}.")

@@ -7,11 +7,11 @@ import pydicom
 import pytest
 import torch
 
+from shared_ops.api import config_for
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.transforms import cache
 from shared_ops.transforms.cache import CanvasSource
 from shared_ops.transforms.loading import Case
-from shared_ops.workflow.api import config_for
 from shared_ops.workflow.config.reading import Config
 
 CANVAS = (128, 64)

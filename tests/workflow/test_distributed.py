@@ -10,8 +10,8 @@ import pytest
 import torch
 import torch.distributed as dist
 
+from shared_ops.api import config_for
 from shared_ops.errors import UserError
-from shared_ops.workflow.api import config_for
 from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.jobs.run import run as run_job
 

@@ -192,7 +192,7 @@ def test_a_cancer_without_outlines_counts_in_the_detectors_study_metrics(
     (own_phantoms / "lesions.csv").unlink()
     edit(
         own_phantoms / "manifest.csv",
-        lambda table: table.drop(columns="annotated", errors="ignore"),
+        lambda table: table.assign(annotated=""),
     )
     metrics, predictions = evaluate(detector_run, own_phantoms, "--report=false")
     assert len(predictions) == 32 and metrics["sensitivity_at_1"]["value"] is None

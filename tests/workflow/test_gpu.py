@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from shared_ops import UserError, load_model
-from shared_ops.workflow.faults import diagnosed
+from shared_ops.faults import diagnosed
 
 pytestmark = pytest.mark.gpu
 

@@ -3,6 +3,7 @@
 MAMMO_KILLS sets how often the real process is killed.
 """
 
+import json
 import os
 import random
 import resource
@@ -16,7 +17,7 @@ import torch
 from ignite.engine import Events
 
 from shared_ops.errors import UserError
-from shared_ops.workflow.faults import diagnosed
+from shared_ops.faults import diagnosed
 
 KILLS = int(os.environ.get("MAMMO_KILLS", 2))
 SETTINGS = {"epochs": 2, "batch_size": 4, "checkpoint_minutes": 0}
@@ -166,3 +167,16 @@ def test_the_detectors_micro_batch_is_fixed_once_it_has_learnt(train, few_phanto
         train("detector", few_phantoms, tmp_path, micro_batch=4, **SETTINGS, **handlers)
     with pytest.raises(UserError, match="micro_batch was 4, now 2"):
         train("detector", few_phantoms, tmp_path, micro_batch=2, **SETTINGS)
+
+
+def test_a_setting_that_came_after_a_run_takes_its_default(train, few_phantoms, tmp_path):
+    with pytest.raises(Interrupted):
+        handlers = {"train#handlers": [AtStep(2, interrupt)]}
+        train("detector", few_phantoms, tmp_path, zoom=0, **SETTINGS, **handlers)
+    record = json.loads((tmp_path / "run.json").read_text())
+    del record["settings"]["zoom"]
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    with pytest.raises(UserError, match=r"zoom was 0, now 0\.3"):
+        train("detector", few_phantoms, tmp_path, zoom=0.3, **SETTINGS)
+    train("detector", few_phantoms, tmp_path, **SETTINGS)
+    assert json.loads((tmp_path / "run.json").read_text())["settings"]["zoom"] == 0

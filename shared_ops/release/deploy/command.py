@@ -21,7 +21,7 @@ def main() -> None:
         parse_args()  # prints the SDK's options, and exits
     study, output, models = _folders()
     with recording_status(output) as status:
-        from shared_ops.workflow.faults import diagnosed
+        from shared_ops.faults import diagnosed
 
         with diagnosed():
             _check(study, output, models)

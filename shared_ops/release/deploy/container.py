@@ -8,10 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from shared_ops.errors import UserError
+from shared_ops.faults import exiting_on_mistakes
 from shared_ops.files import copy_file
 from shared_ops.release.deploy.models import find_models
 from shared_ops.release.privacy import shareable_record
-from shared_ops.workflow.faults import exiting_on_mistakes
 from shared_ops.workflow.runs.folder import weights_file, write_record
 
 

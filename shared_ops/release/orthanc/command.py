@@ -9,11 +9,11 @@ import time
 from pathlib import Path
 
 from shared_ops.errors import UserError
+from shared_ops.faults import exiting_on_mistakes
 from shared_ops.release.deploy.models import load_models
 from shared_ops.release.orthanc.folder import holding
 from shared_ops.release.orthanc.pilot import POLL_SECONDS, Pilot
 from shared_ops.release.orthanc.server import Orthanc, ServerFault
-from shared_ops.workflow.faults import exiting_on_mistakes
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Any
 from shared_ops.errors import UserError, suggestion
 from shared_ops.workflow.bundles import run_location
 from shared_ops.workflow.config.settings import TrainSettings
-from shared_ops.workflow.runs.folder import read_record
+from shared_ops.workflow.runs.folder import has_learnt, read_record
 
 Values = Mapping[str, Any]
 
@@ -15,11 +15,14 @@ Values = Mapping[str, Any]
 def training_defaults(
     schema: type[TrainSettings], given: Values, presets: Values, package: str
 ) -> dict[str, Any]:
-    """The preset's values, and over them those that the weights of `init_from` depend on."""
+    """The preset's values, and over them those that the weights of `init_from` depend on.
+
+    A run that is resumed keeps doing without the settings that came after it.
+    """
     inherited = {}
     if "init_from" in given:
         parent = read_record(run_location(Path(str(given["init_from"]))), package).settings
-        inherited = {name: parent[name] for name in schema.INHERITED}
+        inherited = {name: schema.completed(parent)[name] for name in schema.INHERITED}
     name = str(given.get("preset", inherited.get("preset", "base")))
     if name not in presets:
         raise UserError(
@@ -31,7 +34,11 @@ def training_defaults(
             f"init_from has the network of the {inherited['preset']} preset, not of {name}. "
             f"Use --preset {inherited['preset']}, and set what should differ by name."
         )
-    return {**preset_values(presets, name), **inherited, "preset": name}
+    values = {**preset_values(presets, name), **inherited, "preset": name}
+    if "output_dir" in given and has_learnt(folder := Path(str(given["output_dir"])).expanduser()):
+        begun = read_record(folder, package, finished=False).settings
+        values |= {key: one for key, one in schema.completed(begun).items() if key not in begun}
+    return values
 
 
 def preset_values(presets: Values, name: str) -> dict[str, Any]:

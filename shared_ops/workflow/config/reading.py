@@ -13,6 +13,7 @@ import yaml
 from monai.bundle import ConfigComponent, ConfigParser, ConfigWorkflow
 
 from shared_ops.errors import UserError
+from shared_ops.faults import causes, diagnose, exiting_on_mistakes
 from shared_ops.options import check
 from shared_ops.transforms.cache import CanvasSource
 from shared_ops.workflow.bundles import Bundle, bundle_of, find_bundle
@@ -20,7 +21,6 @@ from shared_ops.workflow.config.presets import training_defaults
 from shared_ops.workflow.config.settings import PATHS, Settings, TrainSettings
 from shared_ops.workflow.config.tree import MONAI_IDS, Tree, as_json, changes, check_keys, mend
 from shared_ops.workflow.engines.devices import choose_device
-from shared_ops.workflow.faults import causes, diagnose, exiting_on_mistakes
 
 OWN_CODE = "own_code"  # the section of a packed config that loads the bundle's code
 

@@ -1,5 +1,6 @@
 """The settings that all bundles share. Their configs explain each."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -120,6 +121,13 @@ class TrainSettings(Settings, ThresholdSettings):
         """What replaces the preset's `values` where they do not suit this class of `network`."""
         return {} if hasattr(network, "load_pretrained") else {"pretrained": False}
 
+    @classmethod
+    def completed(cls, stored: Mapping[str, Any]) -> dict[str, Any]:
+        """A run's settings. One that came after the run has its default, which is what it did."""
+        fields = ((name, one) for name, one in cls.model_fields.items() if name not in cls.UNSTORED)
+        defaults = {name: one.default for name, one in fields if not one.is_required()}
+        return {**json.loads(json.dumps(defaults)), **stored}
+
     def rule(self) -> Rule:
         return Rule(**self.targets(), as_published=self.preset == "paper")
 
@@ -141,22 +149,5 @@ class EvaluationSettings(InferenceSettings):
     splits: Location | None = None
     other_site: bool = False
     by: Names = ()
-    resamples: Resamples = 2000
-    seed: Seed = 0
-
-
-class CheckOptions(Strict):
-    output_dir: Location | None = None
-    canvas: CanvasSize = (1024, 512)
-    split_by: str = "random"
-    seed: Seed = 0
-
-
-class CompareOptions(Strict):
-    data: Location
-    output_dir: Location
-    split: str | None = None
-    splits: Location | None = None
-    other_site: bool = False
     resamples: Resamples = 2000
     seed: Seed = 0

@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from torch.utils.data import DataLoader, default_collate
 
 from shared_ops.errors import UserError
+from shared_ops.faults import diagnosed
 from shared_ops.parallel import map_ahead
 from shared_ops.workflow.engines.devices import choose_device, decoding_threads, rank, world_size
-from shared_ops.workflow.faults import diagnosed
 
 Sample = dict[str, Any]
 Draw = tuple[int, int]  # a case's index, and the seed of its augmentation

@@ -12,9 +12,9 @@ import torch
 import torch.distributed as dist
 
 from shared_ops.errors import UserError
+from shared_ops.faults import OTHER_BUILD
 from shared_ops.parallel import MAX_THREADS, cores
 from shared_ops.workflow.config.settings import Settings
-from shared_ops.workflow.faults import OTHER_BUILD
 
 logger = logging.getLogger(__name__)
 

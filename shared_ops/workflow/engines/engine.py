@@ -14,9 +14,9 @@ from torch import Tensor
 from tqdm import tqdm
 
 from shared_ops.errors import UserError
+from shared_ops.faults import diagnose
 from shared_ops.methods.method import Method
 from shared_ops.workflow.engines.devices import rank
-from shared_ops.workflow.faults import diagnose
 
 
 class JobEvents(EventEnum):

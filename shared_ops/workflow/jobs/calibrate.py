@@ -4,12 +4,12 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from shared_ops.cohort.description import scanners
 from shared_ops.errors import UserError
 from shared_ops.files import check_claim, claiming, copy_file
 from shared_ops.scoring.operating_point import Rule
 from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.runs import folder as files
-from shared_ops.workflow.runs.cohort import scanners
 from shared_ops.workflow.runs.folder import RunRecord, SeenImage
 from shared_ops.workflow.runs.model import TrainedModel
 from shared_ops.workflow.runs.selection import to_evaluate

@@ -4,7 +4,6 @@ import json
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from statistics import fmean, stdev
 from typing import Annotated, Any
 
 import pandas as pd
@@ -16,6 +15,7 @@ from shared_ops.cohort.tables import read_table, write_table
 from shared_ops.errors import UserError
 from shared_ops.files import claiming, write_text
 from shared_ops.options import Strict, check
+from shared_ops.outputs.folds import fold_table
 from shared_ops.scoring.compare import compare
 from shared_ops.scoring.operating_point import UNCALIBRATED
 from shared_ops.workflow.config.reading import Config
@@ -62,7 +62,8 @@ def cross_validate(kind: str, values: Mapping[str, Any], overlays: Sequence[str]
                 own["network_def"] = training["network_def"]
                 run(Config.load(kind, "evaluate", {**carried, **own}))
         tests = [fold / "test" for fold in folds]
-        text = _fold_table(tests, protocol)
+        metrics = [json.loads((test / "metrics.json").read_bytes()) for test in tests]
+        text = fold_table(metrics, pooled=protocol.pooled)
         if protocol.pooled:
             text += f"\n## Pooled over the held-out folds\n\n{_pooled(tests, folder, settings)}\n"
         write_text(folder / "crossval.md", text)
@@ -107,23 +108,6 @@ def _keep_plan(plan: Mapping[str, str], path: Path) -> Path:
             "--pooled. Give another output_dir."
         )
     return path
-
-
-def _fold_table(tests: Sequence[Path], protocol: Protocol) -> str:
-    folds = [json.loads((test / "metrics.json").read_text(encoding="utf-8")) for test in tests]
-    where = "its held-out fold" if protocol.pooled else "the one test set"
-    lines = [
-        f"# {len(folds)}-fold cross-validation\n",
-        f"Each fold's model is measured on {where}. SD is the sample standard deviation.\n",
-        "| Metric | Mean ± SD | " + " | ".join(f"Fold {n + 1}" for n in range(len(folds))) + " |",
-        "|---" * (len(folds) + 2) + "|",
-    ]
-    for name in dict.fromkeys(name for fold in folds for name in fold):
-        values = [fold.get(name, {}).get("value") for fold in folds]
-        summary = "n/a" if None in values else f"{fmean(values):.3f} ± {stdev(values):.3f}"
-        cells = ["n/a" if value is None else f"{value:.3f}" for value in values]
-        lines.append(f"| {name} | {summary} | {' | '.join(cells)} |")
-    return "\n".join(lines) + "\n"
 
 
 def _pooled(tests: Sequence[Path], folder: Path, settings: TrainSettings) -> str:

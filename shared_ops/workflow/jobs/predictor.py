@@ -3,13 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from shared_ops.faults import diagnosed
 from shared_ops.files import claiming
 from shared_ops.outputs.folder import write_results
 from shared_ops.outputs.results import ModelSummary, Results
 from shared_ops.transforms.inputs import Images, as_cohort
 from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.engines.evaluator import CaseEvaluator
-from shared_ops.workflow.faults import diagnosed
 from shared_ops.workflow.runs.model import TrainedModel
 from shared_ops.workflow.runs.selection import all_of
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from shared_ops.faults import diagnosed, exiting_on_mistakes
 from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.engines.devices import job_processes
-from shared_ops.workflow.faults import diagnosed, exiting_on_mistakes
 
 
 def run(config: Config) -> Any:

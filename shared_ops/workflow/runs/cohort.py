@@ -1,15 +1,14 @@
 """Reads, splits and decodes a cohort before training, and describes it for run.json."""
 
-import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
+from shared_ops.cohort.description import cohort_digests, describe, scanners
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.records import SPLITS, Cohort, CohortImage, Skipped
-from shared_ops.cohort.selection import column_value
 from shared_ops.cohort.splits import draw_splits, with_listed_splits
 from shared_ops.errors import UnusableImage, UserError, refuse_files
 from shared_ops.geometry.digest import digest_keys
@@ -25,7 +24,6 @@ from shared_ops.workflow.runs.leaks import LeakGuard, check_pictures_apart, with
 
 logger = logging.getLogger(__name__)
 
-SCANNER_FIELDS = ("vendor", "model", "software")
 FEW_CASES = 100
 
 Data = Sequence[dict[str, Any]]
@@ -108,7 +106,8 @@ class TrainingCohort:
         guard.check_patients(self.split("val"))
         guard.check_pictures(self.split("val"), (row.digest for row in rows if row.split == "val"))
         learnt = list(self.learnt.values())
-        record.data, record.trained_on = _data_digests(self.images, rows), _describe(learnt)
+        record.data = cohort_digests(self.images, [digest_keys(row.digest)[0] for row in rows])
+        record.trained_on = describe(learnt)
         record.label_rule, record.label_settings = (
             self.cohort.label_rule,
             self.cohort.label_settings,
@@ -137,51 +136,3 @@ class TrainingCohort:
         for correction, count in Counter(one[2] for one in outcomes if one[2]).items():
             logger.warning("%d pictures were put right: %s.", count, correction)
         return {name: digest for name, digest, _, _ in outcomes}
-
-
-def _data_digests(images: Sequence[CohortImage], rows: Sequence[SeenImage]) -> dict[str, str]:
-    """A digest for each aspect of a cohort, so that a change can be named. None holds a path."""
-    aspects: Mapping[str, Callable[[CohortImage], object]] = {
-        "patients, studies, sides or views": lambda i: (i.patient_id, i.study_id, i.side, i.view),
-        "labels": lambda image: image.label,
-        "splits": lambda image: image.split,
-        "lesions": lambda image: (
-            image.annotated,
-            [[line.tobytes() for line in lesion.outlines] for lesion in image.lesions],
-        ),
-    }
-    digests = {name: _digest(map(aspect, images)) for name, aspect in aspects.items()}
-    pictures = _digest(digest_keys(row.digest)[0] for row in rows)
-    return {"images": f"{len(rows)}", "pictures": pictures, **digests}
-
-
-def _describe(images: Sequence[CohortImage]) -> str:
-    labels = Counter(image.label or "unlabelled" for image in images)
-    lesions = sum(len(image.lesions) for image in images)
-    return (
-        f"{len(images):,} images of {len({image.patient_id for image in images}):,} patients "
-        f"({', '.join(f'{count:,} {label}' for label, count in sorted(labels.items()))})"
-        + (f" with {lesions:,} marked lesions" if lesions else "")
-    )
-
-
-def scanners(
-    images: Sequence[CohortImage], *known: Mapping[str, Sequence[str]]
-) -> dict[str, list[str]]:
-    """The vendors, models and software versions of the images, and those `known` already."""
-    return {
-        name: sorted(
-            {column_value(image, name) for image in images}.union(
-                *(one.get(name, ()) for one in known)
-            )
-            - {""}
-        )
-        for name in SCANNER_FIELDS
-    }
-
-
-def _digest(values: Iterable[object]) -> str:
-    digest = hashlib.sha256()
-    for value in values:
-        digest.update(repr(value).encode())
-    return digest.hexdigest()[:16]

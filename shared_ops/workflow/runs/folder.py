@@ -70,6 +70,12 @@ def weights_file(folder: Path, member: int = 0) -> Path:
     return folder / (f"models/model_{member + 1}.pt" if member else WEIGHTS)
 
 
+def has_learnt(folder: Path) -> bool:
+    """Whether it holds a run with any weights. One that failed before is nothing to keep."""
+    has_weights = (folder / CHECKPOINT).exists() or (folder / WEIGHTS).exists()
+    return has_weights and (folder / RECORD).exists()
+
+
 def read_record(folder: Path, package: str | None = None, *, finished: bool = True) -> RunRecord:
     path = folder / RECORD
     if not path.is_file():

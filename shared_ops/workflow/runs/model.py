@@ -11,6 +11,7 @@ from typing import Any
 from torch import nn
 
 from shared_ops import __version__
+from shared_ops.cohort.description import scanners
 from shared_ops.errors import UserError
 from shared_ops.methods.method import Method
 from shared_ops.outputs.results import ModelSummary
@@ -18,7 +19,6 @@ from shared_ops.scoring.operating_point import OperatingPoint
 from shared_ops.transforms.cache import CanvasSource
 from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.runs import weights
-from shared_ops.workflow.runs.cohort import scanners
 from shared_ops.workflow.runs.folder import (
     RECORD,
     SEEN,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from shared_ops.cohort.description import scanners
 from shared_ops.cohort.loading import load_cohort
 from shared_ops.cohort.records import Cohort, CohortImage, Skipped
 from shared_ops.cohort.splits import with_listed_splits
@@ -15,7 +16,6 @@ from shared_ops.outputs.results import Provenance, Results
 from shared_ops.scoring.operating_point import Rule
 from shared_ops.transforms.loading import Case, Reading, as_data
 from shared_ops.workflow.config.settings import EvaluationSettings, InferenceSettings
-from shared_ops.workflow.runs.cohort import scanners
 from shared_ops.workflow.runs.folder import read_splits
 from shared_ops.workflow.runs.leaks import LeakGuard, with_stored_splits
 from shared_ops.workflow.runs.model import TrainedModel

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import nn
 
+from shared_ops.cohort.description import scanners
 from shared_ops.errors import UserError
 from shared_ops.files import check_claim, claiming
 from shared_ops.workflow.config.reading import Config
@@ -16,7 +17,7 @@ from shared_ops.workflow.engines.devices import gather, job_processes, rank
 from shared_ops.workflow.engines.trainer import StepTrainer
 from shared_ops.workflow.runs import folder as files
 from shared_ops.workflow.runs import weights
-from shared_ops.workflow.runs.cohort import TrainingCohort, scanners
+from shared_ops.workflow.runs.cohort import TrainingCohort
 from shared_ops.workflow.runs.folder import RunRecord, read_record, weights_file
 
 logger = logging.getLogger(__name__)
@@ -94,12 +95,11 @@ class TrainingRun:
     def _is_finished(self) -> bool:
         """Whether the folder holds this run, finished. Any other that has learnt is refused."""
         folder, record = self.folder, self.record
-        if not (folder / files.RECORD).exists():
+        if not files.has_learnt(folder):
             return False
         earlier = read_record(folder, record.package, finished=False)
-        if not any((folder / name).exists() for name in (files.CHECKPOINT, files.WEIGHTS)):
-            return False
-        was, now = ({**one.settings, **one.overrides} for one in (earlier, record))
+        was = {**self.settings.completed(earlier.settings), **earlier.overrides}
+        now = {**record.settings, **record.overrides}
         if earlier.finished or "micro_batch" not in was:
             was["micro_batch"] = now.get("micro_batch")
         if changes := [

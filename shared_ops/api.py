@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from shared_ops.faults import diagnosed
 from shared_ops.options import check
 from shared_ops.outputs.evaluation import Evaluation
 from shared_ops.outputs.results import Results
@@ -18,7 +19,6 @@ from shared_ops.transforms.inputs import Images
 from shared_ops.workflow.bundles import SHIPPED, bundle_of
 from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.config.settings import InferenceSettings
-from shared_ops.workflow.faults import diagnosed
 from shared_ops.workflow.jobs.predictor import Predictor
 from shared_ops.workflow.jobs.run import run as run_job
 from shared_ops.workflow.runs.folder import HISTORY, RECORD, read_record
