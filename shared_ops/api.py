@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from shared_ops.errors import UserError
 from shared_ops.faults import diagnosed
 from shared_ops.options import check
 from shared_ops.outputs.evaluation import Evaluation
-from shared_ops.outputs.results import Results
 from shared_ops.transforms.inputs import Images
-from shared_ops.workflow.bundles import SHIPPED, bundle_of
+from shared_ops.workflow.bundles import PACKAGES, bundle_of
 from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.config.settings import InferenceSettings
+from shared_ops.workflow.engines.devices import job_processes
 from shared_ops.workflow.jobs.predictor import Predictor
 from shared_ops.workflow.jobs.run import run as run_job
 from shared_ops.workflow.runs.folder import HISTORY, RECORD, read_record
@@ -61,31 +62,41 @@ def evaluate(
     return evaluation
 
 
-def predict(run: Runs, images: Images, overlays: Sequence[str] = (), **settings: Any) -> Results:
-    """Load a model and predict once. Files are written only if there is an `output_dir`."""
-    if isinstance(images, str | Path):
-        config = config_for(run, "inference", {**settings, "dataset_dir": images}, overlays)
-        results: Results = run_job(config)
-        return results
-    config = config_for(run, "inference", settings, overlays)
-    model, chosen = Predictor(config), config.settings
-    results = model.predict(images)
-    if chosen.output_dir is not None:
-        options = chosen.model_dump(include={"report", "heat_maps", "dicom"})
-        model.write(results, chosen.output_dir, **options)
-    return results
+def predict(run: Runs, images: Images, overlays: Sequence[str] = (), **settings: Any) -> Any:
+    """Load one or two models, and predict. Files are written only if there is an `output_dir`."""
+    if isinstance(images, str | Path) and len(_by_kind(run)) == 1:
+        return run_job(config_for(run, "inference", {**settings, "dataset_dir": images}, overlays))
+    model = load_model(run, overlays, **settings)
+    with job_processes(model.settings):
+        return model.predict(images)
 
 
-def load_model(run: Runs = SHIPPED, overlays: Sequence[str] = (), **settings: Any) -> Predictor:
-    """Load a run or a packed bundle, or several as an ensemble; by default the shipped one."""
+def load_model(run: Runs = "shipped", overlays: Sequence[str] = (), **settings: Any) -> Predictor:
+    """Load a run or a packed bundle; by default the shipped detector.
+
+    Several of one kind are an ensemble. A detector and a classifier read each study together.
+    """
     with diagnosed():
-        return Predictor(config_for(run, "inference", settings, overlays))
+        kinds = _by_kind(run)
+        return Predictor(*(config_for(runs, "inference", settings, overlays) for runs in kinds))
 
 
 def config_for(
     run: Runs, job: str, settings: Mapping[str, Any], overlays: Sequence[str] = ()
 ) -> Config:
     """The config for `job` of whichever bundle trained `run`."""
-    where = check(InferenceSettings, {"model_dir": run, "bundle_root": settings.get("bundle_root")})
-    bundle = bundle_of(read_record(where.model_dir[0]).package, where.bundle_root)
-    return Config.load(bundle, job, {**settings, "model_dir": where.model_dir}, overlays)
+    folders, *others = _by_kind(run)
+    if others:
+        raise UserError("A detector and a classifier can only predict together. Give one of them.")
+    place = check(InferenceSettings, {"bundle_root": settings.get("bundle_root")}).bundle_root
+    bundle = bundle_of(read_record(folders[0]).package, place)
+    return Config.load(bundle, job, {**settings, "model_dir": folders}, overlays)
+
+
+def _by_kind(run: Runs) -> list[list[Path]]:
+    """The detectors' folders, then the classifiers'."""
+    folders = check(InferenceSettings, {"model_dir": run}).model_dir
+    if not folders:
+        raise UserError("No run is given. Give the output_dir of a training, or `shipped`.")
+    kinds = ([one for one in folders if read_record(one).kind == kind] for kind in PACKAGES)
+    return [alike for alike in kinds if alike]

@@ -14,7 +14,7 @@ from typing import Any
 from shared_ops import __version__
 from shared_ops.errors import UserError, suggestion
 from shared_ops.faults import exiting_on_mistakes
-from shared_ops.workflow.bundles import PACKAGES, SHIPPED, find_bundle
+from shared_ops.workflow.bundles import PACKAGES, find_bundle, shipped_models
 
 # Fire hands over every value as it was typed. The settings' own check gives each its type.
 Typed = dict[str, Any]
@@ -47,18 +47,19 @@ def predict(run: str, data: str | None = None, **settings: Any) -> None:
     """mammo predict [RUN] DATA [--output_dir OUT] [--dicom true] [--heat_maps true]
 
     Mark lesions or score breasts. DATA is a folder tree, one image or a manifest.
-    Without RUN, the shipped detector marks masses. OUT is mammo-predict/NAME-OF-DATA by default.
+    RUN may be DETECTOR,CLASSIFIER, which read each study together, or an ensemble of one kind.
+    Without RUN, the shipped weights are used. OUT is mammo-predict/NAME-OF-DATA by default.
     """
-    from shared_ops.api import config_for
-    from shared_ops.workflow.jobs.run import command
+    from shared_ops import api
     from shared_ops.workflow.runs.folder import RECORD
 
     if data is None:
         if Path(run, RECORD).exists():
             raise UserError(f"{run} is a model. Add the images to predict on after it.")
-        run, data = settings.pop("model_dir", SHIPPED), run
+        run, data = settings.pop("model_dir", ",".join(shipped_models())), run
     settings.setdefault("output_dir", _unused_results(Path(data).resolve().name))
-    command(config_for(run, "inference", *_configured(settings, data)))
+    values, overlays = _configured(settings, None)
+    api.predict(run, data, overlays, **values)
 
 
 def import_(kind: str, source: str, *, output_dir: str, **options: Any) -> str:

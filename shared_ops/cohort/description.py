@@ -28,10 +28,12 @@ def cohort_digests(images: Sequence[CohortImage], pictures: Sequence[str]) -> di
 def describe(images: Sequence[CohortImage]) -> str:
     labels = Counter(image.label or "unlabelled" for image in images)
     lesions = sum(len(image.lesions) for image in images)
+    by_model = sum(one.model_labelled for image in images for one in image.lesions)
     return (
         f"{len(images):,} images of {len({image.patient_id for image in images}):,} patients "
         f"({', '.join(f'{count:,} {label}' for label, count in sorted(labels.items()))})"
         + (f" with {lesions:,} marked lesions" if lesions else "")
+        + (f", {by_model:,} of them model-labelled" if by_model else "")
     )
 
 

@@ -81,7 +81,7 @@ def pack_run(run: Path, output_dir: Path, **options: Any) -> str:
             write_json(folder / file, config)
         for file, text in texts.items():
             write_text(folder / file, text)
-        run_folder.write_rows(privacy.public_rows(predictor.model.seen()), folder / SEEN)
+        run_folder.write_rows(privacy.public_rows(run_folder.read_rows(run / SEEN)), folder / SEEN)
         run_folder.write_record(folder, record)
         with (
             replacing(output_dir / f"{name}.zip") as partial,

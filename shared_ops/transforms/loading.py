@@ -69,6 +69,7 @@ class LoadCanvasd(Transform):
             canvas, fit, cache_dir or (default_cache_dir() if training else None)
         )
         self.training = training
+        self.ready: dict[str, Canvas | UnusableImage] = {}  # by image, if decoded beforehand
 
     def __call__(self, data: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
         sources, canvases, skipped = [], [], []
@@ -97,6 +98,10 @@ class LoadCanvasd(Transform):
         }
 
     def _canvas(self, image: CohortImage) -> Canvas:
+        if isinstance(ready := self.ready.get(image.image), UnusableImage):
+            raise ready
+        if ready:
+            return ready
         if isinstance(image, HeldImage) and image.mammogram is not None:
             return self.source.of_mammogram(image.mammogram, image.image)
         return self.source(image.path, image.header)

@@ -9,7 +9,7 @@ import shared_ops
 from shared_ops.errors import UserError
 
 PACKAGES = {"detector": "mime_vit", "classifier": "mvpt_net"}  # of the bundles that we ship
-SHIPPED = "shipped"  # names the detector that comes with the package, wherever a run is asked for
+SHIPPED = {"shipped": "detector", "shipped-classifier": "classifier"}  # names, in place of runs
 UNCHANGED = "configs/shipped"  # in a packed bundle: the configs that its own were made from
 
 
@@ -75,5 +75,10 @@ def bundle_folder(kind: str) -> Path:
 
 def run_location(path: Path) -> Path:
     """A run's folder, as the user named it."""
-    is_shipped = str(path) == SHIPPED and not path.exists()
-    return bundle_folder("detector") if is_shipped else path.expanduser()
+    is_shipped = str(path) in SHIPPED and not path.exists()
+    return bundle_folder(SHIPPED[str(path)]) if is_shipped else path.expanduser()
+
+
+def shipped_models() -> list[str]:
+    """The names of the bundles that come with weights."""
+    return [name for name, kind in SHIPPED.items() if (bundle_folder(kind) / "run.json").exists()]

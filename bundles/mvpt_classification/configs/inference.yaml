@@ -5,6 +5,7 @@ model_dir: null     # a run or a packed bundle; several, as A,B, predict as an e
 heat_maps: false    # write PNG and NIfTI heat maps
 dicom: false        # write DICOM structured reports and presentation states
 embeddings: false   # write embeddings.npy, a row of features for each prediction
+pictures: false     # write PNG files of the images, for labelling tools
 report: true        # write report.html
 bundle_root: null
 device: auto        # cpu, cuda or cuda:N

@@ -27,6 +27,7 @@ from shared_ops.options import (
     Strict,
     items,
 )
+from shared_ops.outputs.destination import Destination
 from shared_ops.scoring.operating_point import Rule
 from shared_ops.workflow.bundles import run_location
 
@@ -141,7 +142,13 @@ class InferenceSettings(Settings):
     heat_maps: bool = False
     dicom: bool = False
     embeddings: bool = False
+    pictures: bool = False
     report: bool = True
+
+    @property
+    def destination(self) -> Destination | None:
+        options = self.model_dump(include={"report", "heat_maps", "dicom", "pictures"})
+        return Destination(self.output_dir, options) if self.output_dir else None
 
 
 class EvaluationSettings(InferenceSettings):

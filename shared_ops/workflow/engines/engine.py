@@ -69,7 +69,7 @@ def explaining_misfits(method: Method, images: Tensor) -> Iterator[None]:
         ) from error
 
 
-def progress_bar(total: int, label: str, unit: str, done: int = 0) -> Any:
+def progress_bar(total: int, label: str, unit: str, done: int = 0, *, quiet: bool = False) -> Any:
     """A bar with the time left, on rank 0. In a log file it moves twice a minute."""
     interval, delay = (0.2, 1) if sys.stderr.isatty() else (30, 30)
     return tqdm(
@@ -78,7 +78,7 @@ def progress_bar(total: int, label: str, unit: str, done: int = 0) -> Any:
         desc=label,
         unit=unit,
         leave=False,
-        disable=rank() != 0,
+        disable=quiet or rank() != 0,
         mininterval=interval,
         maxinterval=max(10, interval),
         delay=delay,

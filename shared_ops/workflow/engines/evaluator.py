@@ -92,12 +92,12 @@ class CaseEvaluator(JobEngine, SupervisedEvaluator):
             with progress_bar(count, "predicting", "case", len(self.state.answers)) as self.bar:
                 super().run(global_epoch) if self.state.epoch_length else self._measure()
 
-    def answer(self, cases: Sequence[Case]) -> list[Answer]:
+    def answer(self, cases: Sequence[Case], *, quiet: bool = False) -> list[Answer]:
         """The answers for other cases than the data set's, of which no handler hears."""
         self._prepare()
         dataset = Dataset(as_data(cases), self.stream.dataset.transform)
         answers: dict[int, Answer] = {}
-        with progress_bar(len(cases), "predicting", "case") as self.bar:
+        with progress_bar(len(cases), "predicting", "case", quiet=quiet) as self.bar:
             for samples in CaseStream(dataset, self.stream.batch_size, self.stream.workers):
                 answers |= self._answers(samples)
         return [answers[index] for index in range(len(cases))]

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import logging
+import uuid
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -30,17 +32,23 @@ class Journal:
     """A line of JSON in `folder` for each case. It counts only for the same `model` and files."""
 
     def __init__(self, model: TrainedModel, folder: Path | None) -> None:
-        self.model, self.path = model, Path(folder or "", ".answers.jsonl")
-        self.is_kept = folder is not None
+        self.model, self.path = model, folder and Path(folder, ".answers.jsonl")
 
     def attach(self, evaluator: CaseEvaluator) -> None:
-        if self.is_kept and not evaluator.has_own_key:  # which has to see every case
-            evaluator.add_event_handler(JobEvents.OPENING, self.recall)
-            evaluator.add_event_handler(Events.ITERATION_COMPLETED, self.add)
-            evaluator.add_event_handler(JobEvents.CLOSING, lambda: self.path.unlink(True))
+        def resume() -> None:
+            cases = [item["case"] for item in evaluator.stream.dataset.data]
+            evaluator.state.answers.update(self.recall(evaluator, cases))
 
-    def recall(self, evaluator: CaseEvaluator) -> None:
-        config, cases = self.model.config, [one["case"] for one in evaluator.stream.dataset.data]
+        if not evaluator.has_own_key:  # which has to see every case
+            evaluator.add_event_handler(JobEvents.OPENING, resume)
+            evaluator.on(Events.ITERATION_COMPLETED)(lambda: self.add(evaluator.state.new_answers))
+            evaluator.add_event_handler(JobEvents.CLOSING, lambda: self.discard())
+
+    def recall(self, evaluator: CaseEvaluator, cases: Sequence[Case]) -> dict[int, Answer]:
+        """The answers that are there already, by the index of their case."""
+        if not self.path:
+            return {}
+        config = self.model.config
         job = [__version__, VERSION, config.job, config.overrides(), self.model.weights_digest]
         job += [evaluator.dtype, evaluator.embeddings]
         # Stamped before any file is read, so one that changes meanwhile is never taken as done.
@@ -53,15 +61,19 @@ class Journal:
                         entry = json.loads(line)
                         index = indices[entry["key"]]
                         answers[index] = _answer(cases[index], entry)
-        evaluator.state.answers.update(gather(answers)[0])
         if answers:
             logger.info("Carrying on: %d of %d cases are done.", len(answers), len(cases))
+        return gather(answers)[0]
 
-    def add(self, evaluator: CaseEvaluator) -> None:
-        if rank() == 0:
+    def add(self, answers: Mapping[int, Answer]) -> None:
+        if self.path and rank() == 0:
             with self.path.open("a", encoding="ascii") as lines:
-                for index, answer in evaluator.state.new_answers.items():
+                for index, answer in answers.items():
                     lines.write("\n" + json.dumps({"key": self.keys[index], **_entry(answer)}))
+
+    def discard(self) -> None:
+        if self.path:
+            self.path.unlink(missing_ok=True)
 
 
 def _key(job: str, case: Case) -> str:
@@ -69,6 +81,8 @@ def _key(job: str, case: Case) -> str:
     for image in case.images:
         with suppress(UnusableImage):
             stamps.append((image.image, image.view, file_stamp(image.path)))
+    if len(stamps) < len(case.images):  # in memory, or gone: nothing tells that it is the same
+        return uuid.uuid4().hex
     return hashlib.sha256(repr((job, case.images[0].image, stamps)).encode()).hexdigest()[:32]
 
 

@@ -1,18 +1,12 @@
 """Turns an evaluator's answers into typed results, and writes them."""
 
-from functools import partial
 from typing import Any
 
 from ignite.engine import Events
 
 from shared_ops.cohort.tables import read_table
-from shared_ops.errors import UserError
-from shared_ops.files import claiming
-from shared_ops.outputs.earlier import files_without_a_ledger
-from shared_ops.outputs.folder import write_evaluation, write_results
 from shared_ops.outputs.results import Results
 from shared_ops.scoring.subgroups import check_columns
-from shared_ops.workflow.config.settings import InferenceSettings
 from shared_ops.workflow.engines.devices import job_processes, rank
 from shared_ops.workflow.engines.engine import JobEvents
 from shared_ops.workflow.engines.evaluator import CaseEvaluator
@@ -25,10 +19,8 @@ class WriteResults:
 
     job = "predict"
 
-    def __init__(self, selection: Selection, settings: InferenceSettings) -> None:
-        self.selection, self.folder = selection, settings.output_dir
-        self.settings: Any = settings
-        self.options = settings.model_dump(include={"report", "heat_maps", "dicom"})
+    def __init__(self, selection: Selection, settings: Any) -> None:
+        self.selection, self.settings = selection, settings
 
     def attach(self, evaluator: CaseEvaluator) -> None:
         evaluator.add_event_handler(JobEvents.OPENING, self.open)
@@ -38,31 +30,15 @@ class WriteResults:
         if not len(evaluator.stream.dataset):
             self.settings.require("dataset_dir")
         evaluator.exits.enter_context(job_processes(self.settings))
-        if self.folder is None or rank():
-            return
-        is_source = self.folder.resolve() == self.selection.cohort.source.resolve()
-        if is_source or (self.folder / "manifest.csv").exists():
-            raise UserError(f"{self.folder} holds data. Give a folder of its own as output_dir.")
-        names = ["predictions.csv", "skipped.csv", *["report.html"] * self.settings.report]
-        names += ["detections.csv"] * (evaluator.method.kind == "detector")
-        names += ["metrics.json", "evaluation.json"] * evaluator.with_truth
-        names += ["embeddings.npy"] * evaluator.embeddings
-        recognise = partial(files_without_a_ledger, job=self.job)
-        evaluator.exits.enter_context(claiming(self.folder, self.job, names, recognise=recognise))
+        self.destination = None if rank() else self.settings.destination
+        if self.destination:
+            kinds, source = [evaluator.method.kind], self.selection.cohort.source
+            evaluator.exits.enter_context(self.destination.claimed(self.job, kinds, source))
 
     def close(self, evaluator: CaseEvaluator) -> None:
-        results = evaluator.state.results = self._results(evaluator)
-        if self.folder is None or rank():
-            return
-        nothing = f"Nothing in {self.settings.dataset_dir} could be analysed"
-        if not results.cases and (self.folder / "predictions.csv").exists():
-            raise UserError(
-                f"{nothing}, so the earlier results in {self.folder} are kept. With another "
-                "output_dir, skipped.csv will say why."
-            )
-        write_results(self.folder, results, **self.options)
-        if not results.cases:
-            raise UserError(f"{nothing}. {self.folder / 'skipped.csv'} says why.")
+        evaluator.state.results = self._results(evaluator)
+        if self.destination:
+            self.destination.write_results(evaluator.state.results, self.selection.cohort.source)
 
     def _results(self, evaluator: CaseEvaluator) -> Results:
         return self.selection.results(evaluator.state.answers.values(), evaluator.state.scored)
@@ -96,7 +72,7 @@ class WriteEvaluation(WriteResults):
             cohort=selection.images,
             **self.settings.model_dump(include={"by", "resamples", "seed"}),
         )
-        if self.folder is not None:
+        if self.destination:
             path = model.folders[0] / HISTORY
             history = read_table(path) if path.exists() else None
-            write_evaluation(self.folder, evaluation, history=history, **self.options)
+            self.destination.write_evaluation(evaluation, history)

@@ -1,44 +1,88 @@
-"""A loaded model, which predicts on whatever it is given."""
+"""Loaded models, which predict on whatever they are given."""
 
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import Any
 
+from shared_ops.cohort.records import Cohort
 from shared_ops.faults import diagnosed
-from shared_ops.files import claiming
-from shared_ops.outputs.folder import write_results
-from shared_ops.outputs.results import ModelSummary, Results
+from shared_ops.outputs.combined import combine
+from shared_ops.outputs.results import ModelSummary, Results, study_of
 from shared_ops.transforms.inputs import Images, as_cohort
+from shared_ops.transforms.sharing import decoded_in_turn
 from shared_ops.workflow.config.reading import Config
+from shared_ops.workflow.engines.devices import decoding_threads, rank
+from shared_ops.workflow.engines.engine import progress_bar
 from shared_ops.workflow.engines.evaluator import CaseEvaluator
-from shared_ops.workflow.runs.model import TrainedModel
+from shared_ops.workflow.handlers import Journal
 from shared_ops.workflow.runs.selection import all_of
 
 
 class Predictor:
-    def __init__(self, config: Config) -> None:
-        self.model: TrainedModel = config["model"]
-        self.evaluator: CaseEvaluator = config["evaluator"]
-        self.embeddings = config.settings.embeddings
+    """One model, or a detector and a classifier, from their inference `configs`."""
 
-    @property
-    def summary(self) -> ModelSummary:
-        return self.model.summary(self.evaluator.method)
+    def __init__(self, *configs: Config) -> None:
+        self.configs, self.settings = configs, configs[0].settings
+        self.evaluator: CaseEvaluator
+        self.evaluator, *_ = (config["evaluator"] for config in configs)  # which loads the weights
+        self.summaries = [config["model"].summary(config["method"]) for config in configs]
+        self.summary: ModelSummary = self.summaries[0]
 
-    def predict(self, images: Images, *, embeddings: bool = False) -> Results:
+    def predict(self, images: Images, *, embeddings: bool = False) -> Any:
         """Score a folder, a manifest as a file or a DataFrame, or one or several images: paths,
-        pydicom data sets or Mammograms. Nothing is written. `embeddings` adds each case's features.
+        pydicom data sets or Mammograms. `embeddings` adds each case's features.
+
+        Gives `Results`, or two models' `CombinedResults`, and writes them to any output_dir.
         """
-        with diagnosed():
-            selection = all_of(as_cohort(images), self.model, self.evaluator.method)
-            self.evaluator.embeddings = embeddings or self.embeddings
-            answers = self.evaluator.answer(selection.cases)
-            return selection.results(answers, selection.method.score(answers, with_truth=False))
+        destination = None if rank() else self.settings.destination
+        with diagnosed(), ExitStack() as held:
+            cohort = as_cohort(images)
+            if destination:
+                kinds = [summary.kind for summary in self.summaries]
+                held.enter_context(destination.claimed("predict", kinds, cohort.source))
+            shares = [_Share(config, cohort, embeddings) for config in self.configs]
+            self._answer(shares)
+            results = combine(*map(_Share.results, shares)) if shares[1:] else shares[0].results()
+            if destination:
+                destination.write_results(results, cohort.source)
+                shares[0].journal.discard()
+        return results
 
-    def write(self, results: Results, folder: Path, **options: Any) -> list[Path]:
-        """The files of `mammo predict`. The options are `report`, `heat_maps` and `dicom`."""
-        with diagnosed(), claiming(Path(folder), "predict"):
-            return write_results(Path(folder), results, **options)
+    def _answer(self, shares: Sequence["_Share"]) -> None:
+        """Study by study, so that each file is decoded once and few canvases wait."""
+        files: dict[str, dict[str, Any]] = defaultdict(dict)
+        for study, cases in (pair for share in shares for pair in share.waiting.items()):
+            files[study] |= {image.image: image for case in cases.values() for image in case.images}
+        readers = [config["reader"] for config in self.configs]
+        with progress_bar(len(files), "predicting", "study") as bar:
+            for study in decoded_in_turn(files, readers, decoding_threads(self.settings.workers)):
+                for share in shares:
+                    share.answer(study)
+                bar.update()
 
-    def __repr__(self) -> str:
-        summary = self.summary
-        return f"<{summary.name}, trained on {summary.trained_on}. {summary.operating_point}>"
+
+class _Share:
+    """One model's share of a prediction."""
+
+    def __init__(self, config: Config, cohort: Cohort, embeddings: bool) -> None:
+        self.evaluator, folder = config["evaluator"], config.settings.output_dir
+        self.evaluator.embeddings = embeddings or config.settings.embeddings
+        self.selection = all_of(cohort, config["model"], config["method"], folder)
+        self.journal = Journal(config["model"], folder)
+        self.answers = self.journal.recall(self.evaluator, self.selection.cases)
+        self.waiting: dict[str, dict[int, Any]] = defaultdict(dict)  # study -> index -> case
+        for index, case in enumerate(self.selection.cases):
+            if index not in self.answers:
+                self.waiting[study_of(case.images[0])][index] = case
+
+    def answer(self, study: str) -> None:
+        cases = self.waiting[study]
+        new = dict(zip(cases, self.evaluator.answer([*cases.values()], quiet=True), strict=True))
+        self.journal.add(new)
+        self.answers |= new
+
+    def results(self) -> Results:
+        answers = [self.answers[index] for index in sorted(self.answers)]
+        scored = self.selection.method.score(answers, with_truth=False)
+        return self.selection.results(answers, scored)

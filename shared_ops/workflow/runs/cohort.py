@@ -13,6 +13,7 @@ from shared_ops.cohort.splits import draw_splits, with_listed_splits
 from shared_ops.errors import UnusableImage, UserError, refuse_files
 from shared_ops.geometry.digest import digest_keys
 from shared_ops.methods.method import Method
+from shared_ops.outputs.blind_spots import count_kinds
 from shared_ops.parallel import map_ahead
 from shared_ops.transforms.cache import CanvasSource
 from shared_ops.transforms.loading import LoadCanvasd, as_data
@@ -112,6 +113,7 @@ class TrainingCohort:
             self.cohort.label_rule,
             self.cohort.label_settings,
         )
+        record.lesion_kinds = count_kinds(one.kind for image in learnt for one in image.lesions)
         record.scanners = scanners([*learnt, *self.split("val")])
         return rows
 

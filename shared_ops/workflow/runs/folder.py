@@ -48,6 +48,7 @@ class RunRecord(BaseModel):
     trained_on: str = ""
     label_rule: str = ""  # free text, which may be private
     label_settings: LabelRule | None = None
+    lesion_kinds: dict[str, int] = {}  # how many of each it learnt from
     scanners: dict[str, list[str]] = {}  # vendor, model and software -> the values seen
     validation: dict[str, float | None] = {}
     versions: dict[str, str] = {}

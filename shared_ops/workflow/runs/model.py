@@ -2,8 +2,10 @@
 
 import copy
 import hashlib
+from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import and_
 from pathlib import Path
 from pydoc import locate
 from typing import Any
@@ -114,6 +116,8 @@ class TrainedModel:
             calibrated=point.calibrated,
             prevalence=point.prevalence,
             classes=record.classes,
+            lesion_kinds=record.lesion_kinds,
+            threshold=point.threshold_text,
         )
 
 
@@ -170,6 +174,7 @@ def _ensemble(folders: Sequence[Path], records: Sequence[RunRecord]) -> RunRecor
         "thresholds": OperatingPoint.of_ensemble(points),
         "scanners": scanners([], *(record.scanners for record in records)),
         "trained_on": f"{first.trained_on}, for the first of {members} averaged networks",
+        "lesion_kinds": dict(reduce(and_, (Counter(one.lesion_kinds) for one in records))),
         "validation": {},
     }
     return first.model_copy(update=merged)

@@ -93,10 +93,13 @@ def to_predict(model: TrainedModel, method: Method, settings: InferenceSettings)
     if settings.dataset_dir is None:
         return Selection(model, method)
     cohort = load_cohort(settings.dataset_dir, strict=False, with_lesions=False)
-    return all_of(_outside(settings.output_dir, cohort), model, method)
+    return all_of(cohort, model, method, settings.output_dir)
 
 
-def all_of(cohort: Cohort, model: TrainedModel, method: Method) -> Selection:
+def all_of(
+    cohort: Cohort, model: TrainedModel, method: Method, output_dir: Path | None
+) -> Selection:
+    cohort = _outside(output_dir, cohort)
     cases, left_out = method.cases(cohort.images, with_truth=False)
     return Selection(model, method, cohort, cohort.images, cases, left_out)
 
@@ -131,6 +134,7 @@ def to_evaluate(
             "splits that training drew as --splits RUN/splits.csv."
         )
     logger.info("%s", note)
+    note += f" Labels: {cohort.label_settings.describe()}" if cohort.label_settings else ""
 
     # Asking for a split by name waives that use alone: tuning does not excuse training.
     guard = LeakGuard(

@@ -1,6 +1,7 @@
 """A run folder while it is being trained: begun or resumed, and at last calibrated."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -128,6 +129,7 @@ class TrainingRun:
                 "overlay that adds the same to intensity#transforms."
             )
         record.scanners = scanners([], record.scanners, parent.scanners)
+        record.lesion_kinds = dict(Counter(record.lesion_kinds) + Counter(parent.lesion_kinds))
         record.trained_on += f", starting from a model trained on {parent.trained_on}"
         record.data["parent weights"] = files.file_digest(weights_file(folder))
 

@@ -1,0 +1,40 @@
+"""One decoding of each file for several models, whose canvases may differ."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+
+from shared_ops.cohort.records import CohortImage
+from shared_ops.errors import UnusableImage
+from shared_ops.geometry.canvas import place_on_canvas
+from shared_ops.geometry.digest import picture_digest
+from shared_ops.geometry.judgement import read_breast
+from shared_ops.parallel import map_ahead
+from shared_ops.transforms.cache import Canvas
+from shared_ops.transforms.loading import HeldImage, LoadCanvasd
+
+
+def decoded_in_turn(
+    groups: Mapping[str, Mapping[str, CohortImage]], readers: Sequence[LoadCanvasd], threads: int
+) -> Iterator[str]:
+    """Yield each group's key while the readers hold its canvases. Threads decode ahead."""
+
+    def draw(image: CohortImage) -> Iterable[Canvas | UnusableImage]:
+        if isinstance(image, HeldImage) or readers[0].source.cache_dir:
+            return []  # the readers have it from memory, or from their cache
+        try:
+            judged = read_breast(image.path, image.header)
+            digest, sources = picture_digest(judged), [reader.source for reader in readers]
+            return [Canvas(*place_on_canvas(judged, one.shape, one.fit), digest) for one in sources]
+        except UnusableImage as error:
+            return [error] * len(readers)
+
+    drawn = map_ahead(draw, chain.from_iterable(one.values() for one in groups.values()), threads)
+    for key, images in groups.items():
+        for name, canvases in zip(images, islice(drawn, len(images)), strict=True):
+            for reader, canvas in zip(readers, canvases, strict=False):
+                reader.ready[name] = canvas
+        try:
+            yield key
+        finally:
+            for reader in readers:
+                reader.ready.clear()
