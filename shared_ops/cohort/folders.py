@@ -11,7 +11,7 @@ from shared_ops.errors import UnusableImage, UserError
 from shared_ops.reading import Header, read_header
 
 HEAT_MAP_INDEX = ("heat_maps", "index.csv")
-_COHORT_FILES = ("manifest", "lesions", "skipped", "label_rule", "cancers", "terms")
+_COHORT_FILES = ("manifest", "lesions", "skipped", "label_rule", "cancers", "terms", "annotations")
 
 
 def index_files(source: Path) -> Cohort:

@@ -33,7 +33,7 @@ def import_cohort(kind: str, source: str | Path, output_dir: str | Path, **optio
     importer = _importer(kind)
     settings = check(importer.Options, options)
     source, output_dir = Path(source).expanduser().resolve(), Path(output_dir).expanduser()
-    if not source.is_dir():
+    if not (source.is_dir() or (source.is_file() and "annotations" in options)):
         raise UserError(f"{source} is not a folder. Give the folder that holds the images.")
     check_claim(output_dir, "import", FILES, "refuse", lambda _: ())
     try:

@@ -1,5 +1,9 @@
-"""Any folder tree of DICOM files, with labels per breast, dated outcomes, both or neither."""
+"""Any folder tree of DICOM files, with labels per breast, dated outcomes, both or neither.
 
+With --annotations alone it may also be a cohort: a manifest, or a folder that has one.
+"""
+
+from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -9,12 +13,15 @@ from pydantic import BeforeValidator, Field
 
 from shared_ops.cohort.folders import index_files
 from shared_ops.cohort.label_rules import LabelRule, OutcomeRule, Years
+from shared_ops.cohort.paths import find_table
 from shared_ops.cohort.records import CohortImage
 from shared_ops.cohort.selection import HEADER_COLUMNS
+from shared_ops.cohort.tables import read_table
 from shared_ops.errors import UserError
+from shared_ops.importers.cohorts import read_cohort
 from shared_ops.importers.hospital_tables import Archive, Statement, read_statements
 from shared_ops.importers.labels import apply_labels
-from shared_ops.importers.options import File
+from shared_ops.importers.options import File, FileOrFolder
 from shared_ops.importers.outcomes import apply_outcomes
 from shared_ops.importers.records import Entry, Import
 from shared_ops.importers.terms import Terms, UnknownTerms
@@ -38,6 +45,12 @@ class Options(Strict):
     labels: File | None = Field(None, description="a table with a label for each breast and study")
     outcomes: File | None = Field(None, description="a table of dated biopsy or registry results")
     terms: File | None = Field(None, description="the terms.csv that an import wrote, filled in")
+    annotations: FileOrFolder | None = Field(
+        None, description="outlines: DICOM SR, PR or SEG, COCO JSON, or 3D Slicer's files"
+    )
+    lesion_free: bool = Field(
+        False, description="images that a COCO file lists without an annotation have no lesion"
+    )
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
         None, description="dmy, mdy or ymd, if the tables' dates do not show it"
     )
@@ -54,6 +67,35 @@ class Options(Strict):
 
 def read(source: Path, options: Options) -> Import:
     _check(options)
+    if not options.annotations:
+        return _read_export(source, options)
+    from shared_ops.importers.annotations import add_annotations  # highdicom is slow to load
+
+    if manifest := _manifest_of(source, options):
+        found, source = read_cohort(manifest), manifest.parent
+    elif not (found := _read_export(source, options)).entries:
+        return found
+    return add_annotations(found, source, options.annotations, lesion_free=options.lesion_free)
+
+
+def _manifest_of(source: Path, options: Options) -> Path | None:
+    if options.labels or options.outcomes:
+        return None
+    if source.is_file():
+        return source
+    manifest = find_table(source, "manifest")
+    with suppress(UserError):  # an archive may keep a list of its own under that name
+        if manifest and len(read_table(manifest, ("image",), aliases={"image_path": "image"})):
+            return manifest
+    return None
+
+
+def _read_export(source: Path, options: Options) -> Import:
+    if source.is_file():
+        raise UserError(
+            f"{source} is not a folder. Give the folder that holds the images, or a manifest "
+            "with --annotations alone."
+        )
     terms = Terms(options.terms)
     cohort = index_files(source)
     found = Import(LabelRule(importer="dicom", labels_table=bool(options.labels)))
@@ -113,6 +155,8 @@ def _check(options: Options) -> None:
     for name in ("date_order", "terms"):
         if getattr(options, name) and not (options.labels or options.outcomes):
             raise UserError(f"--{name} has no effect without --labels or --outcomes.")
+    if options.lesion_free and not options.annotations:
+        raise UserError("--lesion_free has no effect without --annotations.")
     if options.follow_up_days < options.window_days:
         raise UserError(
             f"--follow_up_days ({options.follow_up_days}) must be at least --window_days "
@@ -130,4 +174,5 @@ def _entry(image: CohortImage) -> Entry:
         view=image.view,
         columns={name: str(getattr(header, name) or "") for name in _COLUMNS},
         header=header,
+        name=image.image,
     )

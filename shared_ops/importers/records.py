@@ -8,12 +8,14 @@ from typing import NamedTuple, Self
 
 from shared_ops.cohort.label_rules import LabelRule
 from shared_ops.cohort.layout import name_key
+from shared_ops.cohort.records import Lesion
 from shared_ops.reading.mammogram import Header
 
 # What may become of a cancer in either kind of table.
 LABELLED = "labels a study"
 NO_PATIENT = "its patient has no image"
 NO_SIDE = "its side is unknown, so neither breast is labelled"
+USED = "used"  # of an annotation
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,8 @@ class Entry:
     annotations: Sequence[Annotation] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
     header: Header | None = None  # if the importer has read it; else the writer does
+    name: str = ""  # as a prediction on the same source spells it
+    lesions: Sequence[Lesion] = ()  # besides `annotations`, those that are cut to the image already
 
     @property
     def breast(self) -> tuple[str, str, str]:
@@ -73,12 +77,27 @@ class CancerFate(NamedTuple):
     fate: str
 
 
+class AnnotationFate(NamedTuple):
+    """What became of an annotation, or of a file that gave none."""
+
+    file: str
+    annotation: str = ""
+    image: str = ""
+    kind: str = ""
+    drawn_by: str = ""
+    model_labelled: str = ""
+    fate: str = ""
+
+
 @dataclass(frozen=True)
 class Import:
     """An entry's file may be missing: its label still counts for its breast."""
 
-    label_rule: LabelRule
+    label_rule: LabelRule | None  # None for a cohort that no importer made
     entries: list[Entry] = field(default_factory=list)
     left_out: list[tuple[Path, str]] = field(default_factory=list)  # file, reason
     notes: list[str] = field(default_factory=list)
     cancers: list[CancerFate] = field(default_factory=list)  # of a hospital's tables
+    annotation_fates: list[AnnotationFate] = field(default_factory=list)
+    is_cohort: bool = False  # read from a manifest, whose labels stand as they are
+    label_text: str = ""  # that cohort's rule, which may be in the user's own words

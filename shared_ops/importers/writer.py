@@ -10,18 +10,34 @@ import pandas as pd
 from tqdm import tqdm
 
 from shared_ops.cohort.label_rules import SETTINGS_FILE, TEXT_FILE
-from shared_ops.cohort.lesions import BOX
+from shared_ops.cohort.lesions import BETWEEN_PARTS, BOX
 from shared_ops.cohort.manifest import COLUMNS
 from shared_ops.cohort.outlines import from_box, from_outline
 from shared_ops.cohort.paths import path_cell
-from shared_ops.cohort.records import LABELS, SPLITS, worst
+from shared_ops.cohort.records import LABELS, SPLITS, Lesion, worst
 from shared_ops.cohort.tables import write_table
 from shared_ops.errors import UnusableImage, UserError
 from shared_ops.files import claiming, write_json, write_text
-from shared_ops.importers.records import LABELLED, Annotation, CancerFate, Entry, Import
+from shared_ops.importers.records import (
+    LABELLED,
+    USED,
+    Annotation,
+    AnnotationFate,
+    CancerFate,
+    Entry,
+    Import,
+)
 from shared_ops.reading import Header, read_header
 
-FILES = ("manifest.csv", "lesions.csv", "skipped.csv", "cancers.csv", SETTINGS_FILE, TEXT_FILE)
+FILES = (
+    "manifest.csv",
+    "lesions.csv",
+    "skipped.csv",
+    "cancers.csv",
+    "annotations.csv",
+    SETTINGS_FILE,
+    TEXT_FILE,
+)
 _REASONS_SHOWN = 12
 
 Cells = dict[str, str]
@@ -32,7 +48,8 @@ def write_import(found: Import, source: Path, output_dir: Path) -> str:
     left_out, notes = list(found.left_out), list(found.notes)
     entries, partial = [], []
     lesions: list[Cells] = []
-    for entry in tqdm(_label_breasts(found.entries, notes), "Checking", disable=None, delay=2):
+    labelled = found.entries if found.is_cohort else _label_breasts(found.entries, notes)
+    for entry in tqdm(labelled, "Checking", disable=None, delay=2):
         try:
             header = entry.header or read_header(entry.path)
         except UnusableImage as error:
@@ -43,20 +60,23 @@ def write_import(found: Import, source: Path, output_dir: Path) -> str:
             partial.append(entry.path.name)
             entry = replace(entry, annotated="no")
         entries.append(entry)
-        lesions += filter(None, rows)
+        lesions += [*filter(None, rows), *(_full_row(entry.path, one) for one in entry.lesions)]
     if partial:
         notes.append(
             f"Images kept from the detector, since a lesion is empty or off them: {some(partial)}."
         )
     if not entries:
-        why = "; ".join(_reasons(left_out)[:3]) or "it holds none"
+        why = "; ".join(_reasons(why for _, why in left_out)[:3]) or "it holds none"
         raise UserError(f"No image under {source} can be used: {why}.")
 
     manifest = pd.DataFrame(map(_manifest_row, entries), dtype=object).fillna("")
     columns = ["image", "kind", *BOX, "outline", "mask"]
-    columns += ["one_lesion"] * any("one_lesion" in row for row in lesions)
+    columns = list(dict.fromkeys([*columns, *(name for row in lesions for name in row)]))
+    fates = found.annotation_fates
+    rule = found.label_text or (found.label_rule.describe() if found.label_rule else "")
     tables = {
         **({"cancers.csv": pd.DataFrame(found.cancers)} if found.cancers else {}),
+        **({"annotations.csv": pd.DataFrame(fates)} if fates else {}),
         "lesions.csv": pd.DataFrame(lesions, columns=columns),
         "skipped.csv": pd.DataFrame(
             sorted((path_cell(path), reason) for path, reason in left_out),
@@ -65,17 +85,20 @@ def write_import(found: Import, source: Path, output_dir: Path) -> str:
         "manifest.csv": manifest,  # last, so that a folder with a manifest is complete
     }
     with claiming(output_dir, "import", FILES, again="refuse"):
-        write_json(output_dir / SETTINGS_FILE, found.label_rule.model_dump(mode="json"))
-        write_text(output_dir / TEXT_FILE, found.label_rule.describe() + "\n")
+        if found.label_rule:
+            write_json(output_dir / SETTINGS_FILE, found.label_rule.model_dump(mode="json"))
+        if rule:
+            write_text(output_dir / TEXT_FILE, rule + "\n")
         for name, table in tables.items():
             write_table(table, output_dir / name)
     lines = [
         f"Imported {source} to {output_dir / 'manifest.csv'}",
         *_counts(manifest, len(lesions)),
         f"Left out, as listed in skipped.csv: {len(left_out):,}",
-        *(f"  {line}" for line in _reasons(left_out)),
+        *(f"  {line}" for line in _reasons(why for _, why in left_out)),
         *_account_for(found.cancers),
-        f"Label rule: {found.label_rule.describe()}",
+        *_account_for_annotations(fates),
+        f"Label rule: {rule or 'not stated'}",
         *(f"Note: {note}" for note in notes),
     ]
     return "\n".join(lines).encode(errors="backslashreplace").decode()  # names need not be UTF-8
@@ -123,6 +146,18 @@ def _lesion_row(path: Path, annotation: Annotation, header: Header) -> Cells | N
     return row | {"outline": " ".join(map(_number, outline.ravel().tolist()))}
 
 
+def _full_row(path: Path, lesion: Lesion) -> Cells:
+    parts = [" ".join(map(_number, part.ravel().tolist())) for part in lesion.outlines]
+    return {
+        "image": path_cell(path),
+        "kind": lesion.kind,
+        **dict(zip(BOX, map(_number, lesion.box), strict=True)),
+        "outline": "" if lesion.is_box else BETWEEN_PARTS.join(parts),
+        "model_labelled": "yes" if lesion.model_labelled else "no",
+        **lesion.columns,
+    }
+
+
 def _number(value: float) -> str:
     return f"{value:.2f}".rstrip("0").rstrip(".")
 
@@ -154,13 +189,28 @@ def _account_for(cancers: list[CancerFate]) -> Iterator[str]:
         yield from (f"  {fate}: {some(rows)}" for fate, rows in fates.items())
 
 
+def _account_for_annotations(fates: list[AnnotationFate]) -> Iterator[str]:
+    if annotations := [one for one in fates if one.annotation]:
+        used = [one for one in annotations if one.fate == USED]
+        by_model = sum(one.model_labelled == "yes" for one in used)
+        yield f"Annotations, as listed in annotations.csv: {len(annotations):,}"
+        yield f"  {len(used):,} x {USED}" + f", {by_model:,} of them model-labelled" * bool(
+            by_model
+        )
+        unused = (one.fate for one in annotations if one.fate != USED)
+        yield from (f"  {line}" for line in _reasons(unused))
+    if files := [one.fate for one in fates if not one.annotation]:
+        yield f"Files that gave no annotation, as listed there: {len(files):,}"
+        yield from (f"  {line}" for line in _reasons(files))
+
+
 def _tally(counts: Counter[str], names: tuple[str, ...], empty: str) -> str:
     parts = [f"{counts[name]:,} {name or empty}" for name in (*names, "") if counts[name]]
     return ", ".join(parts) or "none"
 
 
-def _reasons(left_out: list[tuple[Path, str]]) -> list[str]:
-    counts = Counter(reason for _, reason in left_out).most_common()
+def _reasons(reasons: Iterable[str]) -> list[str]:
+    counts = Counter(reasons).most_common()
     lines = [f"{count:,} x {reason.rstrip('.')}" for reason, count in counts[:_REASONS_SHOWN]]
     if rest := sum(count for _, count in counts[_REASONS_SHOWN:]):
         lines.append(f"{rest:,} x other reasons")

@@ -1,0 +1,37 @@
+"""A cohort that has a manifest already, taken as it stands so that outlines can be added."""
+
+from pathlib import Path
+
+from shared_ops.cohort.loading import load_cohort
+from shared_ops.cohort.paths import Locator, find_table
+from shared_ops.cohort.tables import read_table
+from shared_ops.importers.records import Entry, Import
+
+
+def read_cohort(manifest: Path) -> Import:
+    cohort = load_cohort(manifest, strict=True)
+    entries = [
+        Entry(
+            image.path,
+            image.patient_id,
+            image.study_id,
+            image.side,
+            image.view,
+            image.label,
+            image.split,
+            image.annotated,
+            columns=image.columns,
+            header=image.header,
+            name=image.image,
+            lesions=image.lesions,
+        )
+        for image in cohort.images
+    ]
+    found = Import(cohort.label_settings, entries, label_text=cohort.label_rule, is_cohort=True)
+    if skipped := find_table(manifest.parent, "skipped"):
+        locate, listed = Locator(manifest.parent), set(cohort.paths.values())
+        rows = read_table(skipped, ("image", "reason"))[["image", "reason"]].to_numpy()
+        found.left_out.extend(
+            (locate(cell), why) for cell, why in rows if locate(cell) not in listed
+        )
+    return found
