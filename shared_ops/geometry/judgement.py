@@ -66,7 +66,8 @@ def judge(mammogram: Mammogram) -> Judgement:
     judged, open_air = _judge_positive(pixels, header, page, corrections)
     if open_air >= PLENTY_OF_AIR and not (judged.refusal or page):
         return judged
-    inverse = 1 - pixels
+    white = pixels[::8, ::8].max()  # a negative on grey paper gets black air all the same
+    inverse = 1 - pixels if white > 0.95 else np.maximum(white - pixels, 0)
     its_page = find_page(inverse)
     # Inverted, a film on a page would be a bright body with air round it too.
     if page and not its_page and (open_air > LEAST_AIR or not page.white):

@@ -64,7 +64,8 @@ class Silhouette:
         if not self._is_tissue():
             return NO_TISSUE
         if not self.breast.has_air:
-            return "" if self._has_tissues_texture() else NOT_A_BREAST
+            black = np.mean(self.greys < 0.1 * self.greys.max())  # air round no one breast
+            return "" if black < 0.3 and self._has_tissues_texture() else NOT_A_BREAST
         if not self._has_a_wall():
             return f"{NOT_A_BREAST}; if it shows two, save each in a file of its own"
         if self._has_a_neighbour() or self._is_two_joined():
@@ -129,11 +130,12 @@ class Silhouette:
 
     def _has_a_wall(self) -> bool:
         """Away from the picture's edge, only a long straight cut tells a wall from a nipple."""
-        near = max(1, round(0.025 * max(self.whole.shape)))
-        cut = self.heights[: min(near, len(self.heights) // 6 + 1)].max() / len(self.body)
-        at_edge = self.columns.start <= near / 2
+        near = max(1, round(0.012 * max(self.whole.shape)))
+        at_edge = self.columns.start <= near
+        reach = min(2 * near if at_edge else near, len(self.heights) // 6 + 1)
+        cut = self.heights[:reach].max() / len(self.body)
         if self.breast.facing_margin > 0.2:
-            return bool(cut > (0.4 if at_edge else 0.8))
+            return bool(cut > (0.4 if at_edge else 0.75))
         return bool(at_edge and cut > 0.7 and self._has_tissues_texture())  # it fills the film
 
     def _floats_among_other_things(self) -> bool:
