@@ -109,3 +109,12 @@ def test_a_part_to_freeze_must_exist():
     method = Detector({"mlo_only": False, "keep_small": True, "pretrained": True, "frozen": ["x"]})
     with pytest.raises(UserError, match=r"no 'x' to freeze.*layer1"):
         method.enter("train", tiny(), fresh=True)
+
+
+@pytest.mark.parametrize(("norm", "local"), [("cell", True), ("image", False)])
+def test_a_cells_features_depend_on_the_rest_of_the_image_only_through_the_image_norm(norm, local):
+    to_cells = tiny(norm=norm).branches["cnn"].to_cells[0]
+    maps = torch.rand(1, to_cells.project.in_channels, 32, 16)
+    with_a_mass = maps.clone()
+    with_a_mass[..., 24:, :] *= 20
+    assert torch.allclose(to_cells(maps)[..., :4, :], to_cells(with_a_mass)[..., :4, :]) is local

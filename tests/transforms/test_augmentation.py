@@ -1,6 +1,10 @@
 import numpy as np
+import pytest
 
-from shared_ops.transforms.augmentation import RandContrastd, RandWarpd
+from shared_ops.geometry.canvas import WHITE, place_on_canvas
+from shared_ops.phantoms import PhantomBreast, draw_view
+from shared_ops.reading import Header, Mammogram
+from shared_ops.transforms.augmentation import RandContrastd, RandProcessingd, RandWarpd
 from shared_ops.transforms.lesions import lesion_cover
 
 
@@ -66,3 +70,21 @@ def test_skipping_the_air_loses_no_tissue(monkeypatch):
     narrow = warped()
     monkeypatch.setattr("shared_ops.transforms.augmentation.tissue_width", lambda _: 10**6)
     assert np.abs(np.array(narrow, int) - warped()).max() <= 2
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_another_vendors_look_keeps_the_air_the_scale_and_the_mass(seed):
+    view = draw_view(PhantomBreast(lesion="round mass"), "CC", seed=seed)
+    canvas, placement = place_on_canvas(Mammogram(view.pixels, Header(256, 192)), (256, 128))
+    left, top, right, bottom = placement.boxes_to_canvas(view.boxes)[0].astype(int)
+    (changed,) = RandProcessingd(1).set_random_state(seed)({"image": canvas[None]})["image"]
+    assert not changed[canvas == 0].any()
+    assert np.abs(changed / WHITE - canvas / WHITE).mean() > 0.005
+    assert np.median(changed[canvas > 0]) / WHITE == pytest.approx(0.4, abs=0.02)
+    assert np.median(changed[top:bottom, left:right]) > 0.5 * WHITE
+
+
+def test_no_processing_draws_no_random_number():
+    transform = RandProcessingd(0).set_random_state(0)
+    transform({"image": np.ones((1, 8, 8), np.uint16)})
+    assert transform.R.rand() == np.random.RandomState(0).rand()

@@ -38,6 +38,7 @@ focal_weight: null  # against Dice
 balance: null       # show lesions in at least half of the draws
 keep_small: null    # every lesion marks its best-covered cell, and all weigh the same in the loss
 mlo_only: null
+other_view: null    # how much the breast's other view counts in a mark's score, up to 0.5
 
 canvas: null        # rows,columns
 fit: null           # breast, pad or whole
@@ -47,6 +48,7 @@ zoom: null
 shift: null
 contrast: null      # of gamma and gain
 sharpen: null       # of local contrast
+processing: null    # the share of images that get another vendor's look
 
 pretrained: null    # the CNN's start: true, false, a timm name or a file
 branches: null      # any of vit512,vit256,vit64,vit16,cnn
@@ -59,6 +61,7 @@ width: null         # of the ViT branches; vit64 is twice as wide
 depth: null
 features: null      # channels that each branch hands to the fusion
 patch_samples: null # larger patches are pooled to this side before their projection
+norm: null          # scale the CNN's features in each `cell`, or over the whole `image`
 
 presets:
   paper:
@@ -93,6 +96,7 @@ presets:
     width: 192
     depth: 6
     features: 128
+    norm: image
   base:
     extends: paper
     epochs: 30
@@ -103,6 +107,7 @@ presets:
     balance: true
     keep_small: true
     mlo_only: false
+    other_view: 0.35
     canvas: [2048, 1024]
     fit: breast
     rotation: 15
@@ -112,6 +117,7 @@ presets:
     sharpen: 1
     pretrained: true
     patch_samples: 16
+    norm: cell
   small:
     extends: base
     epochs: 10
@@ -121,6 +127,7 @@ presets:
     micro_batch: 8
     pcgrad: false
     canvas: [512, 256]
+    processing: 0.5
     cnn: convnext_tiny.fb_in22k_ft_in1k
     cnn_levels: [1, 2]
     frozen: [stem_0, stem_1, stages_0]
@@ -131,6 +138,7 @@ presets:
     epochs: 8
     learning_rate: 3.0e-3
     canvas: [128, 64]
+    processing: 0
     pretrained: false
     cnn: test_resnet
     frozen: []
@@ -163,6 +171,7 @@ network_def:
   depth: $@settings.depth
   features: $@settings.features
   patch_samples: $@settings.patch_samples
+  norm: $@settings.norm
 loss:
   _target_: mime_vit.loss.DiceAndFocal
   gamma: 2
@@ -188,6 +197,7 @@ reader:
 augmentation:
   _target_: Compose
   transforms:
+    - {_target_: shared_ops.transforms.augmentation.RandProcessingd, prob: $@settings.processing}
     - _target_: shared_ops.transforms.augmentation.RandContrastd
       strength: $@settings.contrast
       sharpen: $@settings.sharpen

@@ -11,7 +11,7 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import trunc_normal_
+from timm.layers import LayerNorm2d, trunc_normal_
 from timm.models.vision_transformer import Block
 from torch import Tensor, nn
 from torch.nn import functional
@@ -57,14 +57,18 @@ class VitBranch(nn.Module):
 
 
 class ToCells(nn.Module):
-    """Brings a CNN feature map of any stride to the cell grid."""
+    """Brings a CNN feature map of any stride to the cell grid.
 
-    def __init__(self, channels: int, features: int, stride: int, cell: int) -> None:
+    `norm` scales each "cell" by its own features, or the "image" as a whole. The latter lifts the
+    strongest spot of every image to the same height, so that a normal breast gets a mark too.
+    """
+
+    def __init__(self, channels: int, features: int, stride: int, cell: int, norm: str) -> None:
         super().__init__()
         self.project = nn.Conv2d(channels, features, 1)
         # The maximum, since a calcification lights up one position of the many in a cell.
         self.pool = nn.MaxPool2d(cell // stride) if stride < cell else nn.Identity()
-        self.norm = nn.GroupNorm(1, features)
+        self.norm = LayerNorm2d(features) if norm == "cell" else nn.GroupNorm(1, features)
         self.span = max(1, stride // cell)
 
     def forward(self, maps: Tensor) -> Tensor:
@@ -74,7 +78,9 @@ class ToCells(nn.Module):
 class CnnBranch(nn.Module):
     """The last feature maps of a timm CNN, summed on the cell grid."""
 
-    def __init__(self, name: str, levels: Sequence[int], kernel: int, cell: int, features: int):
+    def __init__(
+        self, name: str, levels: Sequence[int], kernel: int, cell: int, features: int, norm: str
+    ) -> None:
         super().__init__()
         self.options: dict[str, Any] = {"in_chans": 1, "features_only": True}
         self.options["out_indices"] = tuple(levels)
@@ -83,7 +89,7 @@ class CnnBranch(nn.Module):
             _replace_kernels(self.body, kernel)
         info: Any = self.body.feature_info
         self.to_cells = nn.ModuleList(
-            ToCells(channels, features, stride, cell)
+            ToCells(channels, features, stride, cell, norm)
             for channels, stride in zip(info.channels(), info.reduction(), strict=True)
         )
 
@@ -117,6 +123,7 @@ class MimeVit(nn.Module):
         depth: int = 6,
         features: int = 128,
         patch_samples: int | None = None,
+        norm: str = "image",
     ) -> None:
         super().__init__()
         rows, columns = canvas
@@ -135,7 +142,7 @@ class MimeVit(nn.Module):
         self.branches = nn.ModuleDict()
         for name in branches:
             if name == "cnn":
-                self.branches[name] = CnnBranch(cnn, cnn_levels, kernel, cell, features)
+                self.branches[name] = CnnBranch(cnn, cnn_levels, kernel, cell, features, norm)
                 continue
             span = VIT_SPANS[name]
             size = 2 * width if name == "vit64" else width

@@ -16,7 +16,7 @@ class DetectorSettings(TrainSettings):
     INHERITED: ClassVar[tuple[str, ...]] = (
         *TrainSettings.INHERITED,
         *("branches", "fusion", "kernel", "cnn", "cnn_levels", "frozen"),
-        *("width", "depth", "features", "patch_samples"),
+        *("width", "depth", "features", "patch_samples", "norm"),
     )
 
     branches: Annotated[tuple[Branch, ...], Listed, Field(min_length=1)]
@@ -29,6 +29,9 @@ class DetectorSettings(TrainSettings):
     depth: PositiveInt
     features: PositiveInt
     patch_samples: PositiveInt | None = None
+    norm: Literal["cell", "image"] = "image"
+    processing: Annotated[float, Field(ge=0, le=1)] = 0
+    other_view: Annotated[float, Field(ge=0, le=0.5)] = 0
     mlo_only: bool
     keep_small: bool
     focal_weight: NonNegativeFloat

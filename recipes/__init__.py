@@ -1,0 +1,1 @@
+"""What prepares the public data that the shipped weights learn from."""
