@@ -27,7 +27,8 @@ class TimmBackbone(nn.Module):
         super().__init__()
         self.name, self.canvas = name, canvas
         self.model, self.options = _create(name, canvas, drop_path, options)
-        self.prefix: int = getattr(self.model, "num_prefix_tokens", 0)
+        has_class_token = getattr(self.model, "cls_token", None) is not None
+        self.prefix: int = getattr(self.model, "num_prefix_tokens", int(has_class_token))
         try:
             with torch.no_grad():
                 shape = self.model.eval().forward_features(torch.zeros(1, 1, *canvas)).shape  # type: ignore[operator]
