@@ -9,7 +9,8 @@ from shared_ops.errors import UserError
 
 OUT_OF_MEMORY = (
     "Out of memory. Run again with a smaller --micro_batch (training) or --batch_size "
-    "(prediction), fewer --workers, or a smaller preset. What was saved is intact."
+    "(prediction), fewer --workers, or a smaller preset. What was saved is intact, but a "
+    "detector that has saved weights needs a new output_dir for another --micro_batch."
 )
 OTHER_BUILD = "Install a build of torch that supports it, or use --device cpu."
 

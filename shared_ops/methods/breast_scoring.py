@@ -93,7 +93,7 @@ class BreastScoring(Method):
 
     def label(self, reading: Reading) -> Tensor:
         label = reading.case.label
-        return torch.tensor([class_index(label, self.task) if label else UNLABELLED])
+        return torch.tensor(class_index(label, self.task) if label else UNLABELLED)
 
     def scored(self, answer: Answer, *, with_truth: bool) -> ScoredBreast:
         reading, outputs = answer.reading, answer.outputs

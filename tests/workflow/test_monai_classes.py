@@ -309,3 +309,28 @@ def test_the_overlay_of_the_manual_trains_and_evaluates(kind, few_phantoms, tmp_
         json.loads((tmp_path / "run/run.json").read_text())["overrides"]["optimizer#betas#1"]
         == 0.99
     )
+
+
+def test_ignites_accuracy_takes_the_classifiers_output_as_it_is(classifier_run, few_phantoms):
+    metric = {"right": {"_target_": "ignite.metrics.Accuracy", "output_transform": FROM_ENGINE}}
+    places = {"model_dir": str(classifier_run), "dataset_dir": str(few_phantoms), "resamples": 100}
+    evaluator = workflow(
+        "classifier", "inference", "evaluate", **places, key_metric=metric
+    ).evaluator
+    evaluator.run()
+    right = [one.joint.argmax() == (one.label == "malignant") for one in evaluator.state.scored]
+    assert evaluator.state.metrics["right"] == sum(right) / 16
+
+
+def test_inference_hands_its_postprocessing_the_logits_and_keeps_its_scores(
+    detector_run, few_phantoms, tmp_path
+):
+    saving = {"_target_": "SaveImaged", "keys": "pred", "output_dir": str(tmp_path)}
+    steps = [{"_target_": "Activationsd", "keys": "pred", "sigmoid": True}, saving]
+    places = {"model_dir": str(detector_run), "dataset_dir": str(few_phantoms / "P1-000")}
+    parts = {"postprocessing": {"_target_": "Compose", "transforms": steps}}
+    evaluator = workflow("detector", "inference", **places, **parts).evaluator
+    evaluator.run()
+    grid = evaluator.state.results.cases[-1].heat_maps[0].grid
+    assert evaluator.state.output[0]["pred"][0].numpy() == pytest.approx(grid, abs=1e-6)
+    assert len(list(tmp_path.rglob("*.nii.gz"))) == 4

@@ -33,6 +33,7 @@ class TimmBackbone(nn.Module):
             with torch.no_grad():
                 shape = self.model.eval().forward_features(torch.zeros(1, 1, *canvas)).shape  # type: ignore[operator]
             self.channels_first = len(shape) == 4 and _has_channels_first(self.model, shape)
+            self.prefix = min(self.prefix, shape[1] - 1)  # some models give their class token alone
             self.width: int = shape[1] if self.channels_first else shape[-1]
             self.grid = _token_grid(canvas, shape[1] - self.prefix) if len(shape) == 3 else (0, 0)
         except (RuntimeError, AssertionError, AttributeError, ValueError) as error:
