@@ -91,8 +91,9 @@ def test_an_old_folder_of_predictions_is_replaced_but_for_the_users_files(stored
     for path in own:
         path.write_text('{"mine": 1}')
     main(f"predict {stored / 'detector'} {stored / 'new'} --output_dir {out} --report no".split())
-    tables = {out / f"{name}.csv" for name in ("predictions", "detections", "skipped")}
-    assert {path for path in out.rglob("[!.]*") if path.is_file()} == {*own, *tables}
+    assert all(path.read_text() == '{"mine": 1}' for path in own)
+    assert list(out.glob("heat_maps/*")) == own[:1] and not (out / "report.html").exists()
+    assert "seen_in" in pd.read_csv(out / "predictions.csv")
 
 
 @pytest.mark.parametrize("packed", ["", "_packed/bundle"])
