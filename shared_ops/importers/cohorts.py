@@ -28,6 +28,7 @@ def read_cohort(manifest: Path) -> Import:
         for image in cohort.images
     ]
     found = Import(cohort.label_settings, entries, label_text=cohort.label_rule, is_cohort=True)
+    found.notes.append(f"{manifest} was read as a cohort, with its labels and lesions.")
     if skipped := find_table(manifest.parent, "skipped"):
         locate, listed = Locator(manifest.parent), set(cohort.paths.values())
         rows = read_table(skipped, ("image", "reason"))[["image", "reason"]].to_numpy()

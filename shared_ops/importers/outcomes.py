@@ -54,7 +54,10 @@ def apply_outcomes(
             else:
                 left_out.append((entry.path, verdict.reason))
     return Import(
-        found.label_rule.model_copy(update={"outcomes": rule.model_copy(update={"years": years})}),
+        found.label_rule
+        and found.label_rule.model_copy(
+            update={"outcomes": rule.model_copy(update={"years": years})}
+        ),
         sorted(entries, key=lambda entry: entry.path),
         [*found.left_out, *left_out],
         [*notes, note] if note else notes,

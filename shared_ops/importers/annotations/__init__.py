@@ -12,7 +12,7 @@ from shared_ops.importers.records import Import
 def add_annotations(found: Import, source: Path, given: Path, *, lesion_free: bool) -> Import:
     """Give the images under `source` the lesions that the file or folder `given` outlines."""
     drawings, other_files = read_drawings(given, found, source)
-    if not drawings:
+    if not any(given in (one.file, *one.file.parents) for one in drawings):
         why = f" {other_files[0].file}: {other_files[0].fate}." if other_files else ""
         raise UserError(
             f"{given} holds no annotations.{why} Give DICOM reports, presentation states or "

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -46,7 +46,7 @@ def read(content: Json, path: Path, images: ImageIndex) -> Iterator[Drawing]:
             yield Drawing(f"id {name}", reason="its image_id is not among the file's images")
     for key, picture in pictures.items():
         find = cache(partial(_image_of, picture, contributor == _LABEL_STUDIO, images))
-        scale = cache(partial(_scale, picture, path.parent, find))
+        scale = cache(partial(_scale, picture, None if is_ours else path.parent, find))
         shared = Drawing(f"on {picture.get('file_name')}", drawn_by=author, reading=str(key))
         if not annotations[key] and not is_ours:
             with suppress(UserError):
@@ -88,7 +88,7 @@ def _image_of(picture: Json, by_label_studio: bool, images: ImageIndex) -> Cohor
     return images.by_name([name, re.sub(prefixes, "", name)])
 
 
-def _scale(picture: Json, folder: Path, find: Any) -> Points:
+def _scale(picture: Json, folder: Path | None, find: Callable[[], CohortImage]) -> Points:
     """From the picture that was annotated to the image, which it must show whole and unturned."""
     image = find()
     if not (picture.get("width") and picture.get("height")):
@@ -97,28 +97,31 @@ def _scale(picture: Json, folder: Path, find: Any) -> Points:
     scale = np.divide((image.header.columns, image.header.rows), size)
     if size.min() < 1 or np.ptp(scale) > (scale / size).sum():  # more than rounding explains
         raise UserError("its picture has another shape than the image: cropped, padded or turned")
-    name = str(picture.get("file_name"))
-    # Where Label Studio and CVAT put the pictures of an export.
-    places = [folder, folder / "images", *sorted(folder.parent.glob("images/*/")), folder.parent]
-    with suppress(UnusableImage, OSError):
-        file = next((place / name for place in places if (place / name).is_file()), None)
-        if file and file != image.path and _is_turned(file, image.path):
-            raise UserError("its picture is the image mirrored or upside down")
+    if folder and _is_turned(str(picture.get("file_name")), folder, image.path):
+        raise UserError("its picture is the image mirrored or upside down")
     return scale
 
 
-def _is_turned(picture: Path, image: Path) -> bool:
-    shown, stored = (
-        cv2.resize(read_mammogram(path).pixels, (32, 32), interpolation=cv2.INTER_AREA)
-        for path in (picture, image)
-    )
+def _is_turned(name: str, folder: Path, image: Path) -> bool:
+    """False if the picture is not where Label Studio and CVAT put those of an export."""
+    places = [folder, folder / "images", *sorted(folder.parent.glob("images/*/")), folder.parent]
+    try:
+        picture = next((place / name for place in places if (place / name).is_file()), image)
+        if picture == image:
+            return False
+        shown, stored = (
+            cv2.resize(read_mammogram(path).pixels, (32, 32), interpolation=cv2.INTER_AREA)
+            for path in (picture, image)
+        )
+    except (UnusableImage, OSError):
+        return False
     ways = [shown, shown[:, ::-1], shown[::-1], shown[::-1, ::-1]]
     # Without the sign, since a converter may have left MONOCHROME1 negative.
-    likeness = np.abs(np.corrcoef([stored.ravel(), *(way.ravel() for way in ways)])[0, 1:])
-    return bool(likeness.max() > likeness[0] + _CLEARLY)
+    likeness = [abs(np.corrcoef(stored.ravel(), way.ravel()).item(1)) for way in ways]
+    return bool(max(likeness) > likeness[0] + _CLEARLY)
 
 
-def _shape(fields: Json, picture: Json, scale: Any, _: CohortImage) -> Shape:
+def _shape(fields: Json, picture: Json, scale: Callable[[], Points], _: CohortImage) -> Shape:
     factor, drawn = scale(), fields.get("segmentation")
     if fields.get("keypoints"):
         return Shape("line", [as_points(fields["keypoints"], 3)[:, :2] * factor])

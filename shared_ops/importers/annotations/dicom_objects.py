@@ -25,11 +25,11 @@ def origin(dataset: Dataset) -> Drawing:
         *(person(one, "PersonName") for one in items(dataset, "AuthorObserverSequence")),
         person(dataset, "OperatorsName"),
     ]
+    model = text(dataset, "ManufacturerModelName")
     event = "PresentationCreation" if "PresentationCreationDate" in dataset else "Content"
     return Drawing(
         "",
-        drawn_by=(by_model and text(dataset, "ManufacturerModelName"))
-        or next(filter(None, people), ""),
+        drawn_by=next(filter(None, [model if by_model else "", *people]), ""),
         model_labelled=by_model,
         unreviewed=is_ours,
         made=term(dataset, f"{event}Date") + term(dataset, f"{event}Time"),

@@ -11,14 +11,20 @@ import numpy as np
 from shared_ops.cohort.outlines import CIRCLE, Points, from_box, from_parts, separate
 from shared_ops.cohort.records import CohortImage, Lesion
 from shared_ops.errors import UserError
-from shared_ops.importers.annotations.kinds import is_calcification, is_no_lesion
+from shared_ops.importers.annotations.kinds import (
+    is_breast,
+    is_calcification,
+    is_no_lesion,
+    is_of_model,
+    may_be_a_place,
+)
 from shared_ops.outputs.coco import ACCEPTED
 
 # What a field that is absent, or of another type than its format says, makes a reader raise.
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, cv2.error)
-UNREVIEWED = "a model's mark that nobody has reviewed"
+UNREVIEWED = "a model's mark that no reader has accepted"
 _CLOSED_WITHIN = 0.1  # the gap between a freehand line's ends, as a share of its length
-_LARGEST = 0.5  # a lesion's share of the image
+_LARGEST_LESION, _SMALLEST_BREAST = 0.5, 0.05  # shares of the image
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,7 @@ class Drawing:
     drawn_by: str = ""
     model_labelled: bool = False
     unreviewed: bool = False
+    may_be_resaved: bool = False  # by a viewer that saves all it has loaded as the reader's
     made: str = ""  # YYYYMMDDHHMMSS, where the file says
     file: Path = Path()
     reading: str = ""  # tells apart the readings of one image that a file holds
@@ -53,9 +60,9 @@ class Drawing:
         unreviewed = self.unreviewed or "unreviewed" in self.kind
         drawing = replace(
             self,
-            kind="mass" if self.kind == ACCEPTED else self.kind,
+            kind="mass" if self.kind.startswith(ACCEPTED) else self.kind,
             unreviewed=unreviewed,
-            model_labelled=self.model_labelled or unreviewed or "model-labelled" in self.kind,
+            model_labelled=self.model_labelled or unreviewed or is_of_model(self.kind),
         )
         try:
             drawing = replace(drawing, image=(image := find()))
@@ -70,10 +77,17 @@ class Drawing:
             drawing = replace(drawing, reason=damaged(error), in_doubt=True)
         if unreviewed:
             return replace(drawing, lesions=(), reason=UNREVIEWED, in_doubt=False)
-        if is_no_lesion(drawing.kind):
+        if is_no_lesion(drawing.kind) or is_breast(drawing.kind):
+            is_vague = may_be_a_place(drawing.kind) or not is_no_lesion(drawing.kind)
+            in_doubt = is_vague and 0 < drawing.share < _SMALLEST_BREAST
             reason = "its name says that it is no lesion"
-            return replace(drawing, lesions=(), reason=reason, in_doubt=False)
+            return replace(drawing, lesions=(), reason=reason, in_doubt=in_doubt)
         return drawing
+
+    @property
+    def share(self) -> float:
+        """How much of the image its lesions cover."""
+        return _share(self.lesions, self.image) if self.image else 0.0
 
 
 def damaged(error: Exception) -> str:
@@ -118,6 +132,11 @@ def encloses(points: Points, is_closed: bool) -> bool:
     return len(np.unique(points, axis=0)) > 2 and bool(is_closed or ends_meet)
 
 
+def _share(lesions: Sequence[Lesion], image: CohortImage) -> float:
+    area = sum(cv2.contourArea(part) for lesion in lesions for part in lesion.outlines)
+    return area / (image.header.rows * image.header.columns)
+
+
 def _lesions(kind: str, shape: Shape, image: CohortImage) -> tuple[Lesion, ...]:
     size = image.header.rows, image.header.columns
     parts = shape.parts
@@ -126,6 +145,6 @@ def _lesions(kind: str, shape: Shape, image: CohortImage) -> tuple[Lesion, ...]:
     elif shape.form in ("point", "line"):
         raise UserError(f"a {shape.form} does not say how large a lesion is; draw round it")
     whole = from_box(kind, parts[0], size) if shape.form == "box" else from_parts(kind, parts, size)
-    if sum(map(cv2.contourArea, whole.outlines)) > _LARGEST * size[0] * size[1]:
+    if _share([whole], image) > _LARGEST_LESION:
         raise UserError("it covers most of the image, so it is no lesion")
     return tuple(separate(whole, size))

@@ -1,7 +1,7 @@
 """Every file under a folder of annotations, told by its content and given to its reader."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -21,6 +21,7 @@ from shared_ops.importers.annotations import (
     segmentations,
     slicer,
 )
+from shared_ops.importers.annotations.dicom_objects import origin
 from shared_ops.importers.annotations.drawings import Drawing, damaged
 from shared_ops.importers.annotations.matching import ImageIndex
 from shared_ops.importers.records import AnnotationFate, Import
@@ -32,6 +33,7 @@ from shared_ops.reading.quiet import quiet_libraries
 MAX_BYTES = 2**30
 _DICOM_READERS = {"SR": reports.read, "PR": presentation_states.read, "SEG": segmentations.read}
 _PICTURES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm")
+_REPLACED = "a later report replaces this one"
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
@@ -44,11 +46,13 @@ def read_drawings(
         for entry in found.entries
         if entry.header
     ]
-    left_out = [path for path, _ in found.left_out if _is_mammogram_like(path)]
+    left_out, own_results = _images_and_results(path for path, _ in found.left_out)
     index = ImageIndex(images, left_out, source)
     known = {*(image.path for image in images), *left_out}
     root = given if given.is_dir() else given.parent
     entries = sorted(walk(given)) if given.is_dir() else [(given, "")]
+    # Our marks in the export are read too, since a viewer may have saved them again.
+    entries += [(path, "") for path in sorted(own_results - {path for path, _ in entries})]
     drawings, others = [], []
     uids: dict[Path, str | None] = {}
     replaced: set[str] = set()
@@ -68,20 +72,39 @@ def read_drawings(
             if not own:
                 raise UserError("it holds no annotation")
             drawings += [replace(drawing, file=path) for drawing in own]
-        except UserError as error:
-            others.append(AnnotationFate(path_cell(path), fate=str(error)))
         except Exception as error:  # parsers raise every kind on damaged bytes
-            others.append(AnnotationFate(path_cell(path), fate=damaged(error)))
-    outdated = {"lesions": (), "in_doubt": False, "reason": "a later report replaces this one"}
-    return [
-        replace(one, **outdated) if uids.get(one.file) in replaced and not one.unreviewed else one  # type: ignore[arg-type]
-        for one in drawings
-    ], others
+            reason = str(error) if isinstance(error, UserError) else damaged(error)
+            lost = Drawing("the whole file", file=path, reason=reason, in_doubt=True)
+            if not isinstance(error, UserError) and (image := _named_by(path, root, index)):
+                drawings.append(replace(lost, image=image))
+            else:
+                others.append(AnnotationFate(path_cell(path), fate=reason))
+    for at, one in enumerate(drawings):
+        if uids.get(one.file) in replaced and not one.unreviewed:
+            drawings[at] = replace(one, lesions=(), in_doubt=False, reason=_REPLACED)
+    return drawings, others
 
 
-def _is_mammogram_like(path: Path) -> bool:
-    source = read_source(path)
-    return source is not None and is_image(source) and term(source, "Modality") != "SEG"
+def _images_and_results(paths: Iterable[Path]) -> tuple[list[Path], set[Path]]:
+    """Of the files that a cohort leaves out: the DICOM images, and this project's results."""
+    images, results = [], set()
+    for path in paths:
+        with suppress(Exception), quiet_libraries():  # skipped.csv says what is wrong with it
+            if (source := read_source(path)) is None:
+                continue
+            if term(source, "Modality") not in _DICOM_READERS and is_image(source):
+                images.append(path)
+            elif origin(source).unreviewed:
+                results.add(path)
+    return images, results
+
+
+def _named_by(path: Path, root: Path, index: ImageIndex) -> CohortImage | None:
+    """The image whose outlines a damaged file of Slicer's held."""
+    with suppress(UserError):
+        if path.name.lower().endswith((".mrk.json", ".seg.nrrd")):
+            return slicer.image_of(path, root, index)
+    return None
 
 
 def _dicom_object(path: Path) -> Dataset | None:
@@ -95,8 +118,8 @@ def _dicom_object(path: Path) -> Dataset | None:
         raise UserError("DICOM, but no report, presentation state or segmentation")
     dataset = dcmread(path, force=True)
     for element in dataset.values():  # pydicom takes what there is of a file that was cut short
-        is_raw = isinstance(element, RawDataElement) and element.length != _UNDEFINED_LENGTH
-        if is_raw and len(element.value or b"") < element.length:
+        length = element.length if isinstance(element, RawDataElement) else 0
+        if length and len(element.value or b"") < length < _UNDEFINED_LENGTH:
             raise EOFError("the file is cut short")
     return dataset
 

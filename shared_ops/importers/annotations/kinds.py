@@ -2,33 +2,61 @@
 
 import re
 
+_TYPE = re.compile(r"mass|calc|distortion|asymmetr")
 _LESION = re.compile(
-    r"mass|calc|lesion|tumou?r|cancer|carcinom|neoplas|nodul|distortion|asymmetr|cyst|dcis"
-    r"|fibroadenom|malignan|benign|abnormal|finding|suspicious"
+    rf"{_TYPE.pattern}|lesion|tumou?r|cancer|carcinom|neoplas|nodul|cyst|dcis|fibroadenom|malignan"
+    r"|benign|abnormal|finding|suspicious|thicken|retract|necros"
 )
 _OTHER = re.compile(
-    r"(?<![a-z])(breasts?|pectoral\w*|muscle|nipple|areola|skin|background|air|implant|clip|marker"
-    r"|art[ei]fact|fat|fatty|dense|\w*glandular|parenchyma|normal|negative)(?![a-z])"
+    r"(?<![a-z])(pectoral\w*|muscle|nipple|areola|skin|background|air|implant|clip|marker"
+    r"|art[ei]fact|fat|fatty|dense tissue|\w*glandular|parenchyma|normal|negative)(?![a-z])"
 )
-_ABSENT = re.compile(r"^(no|not|non)\b|false[ _-]positive|rejected")
+_BREAST = re.compile(r"(?<![a-z])breasts?(?![a-z])")
+_ABSENT = re.compile(r"^not?[ _](an? )?(lesion|finding|abnormal)|false[ _-]positive|rejected")
+_FILLERS = re.compile(r"left|right|whole|major|tissue|region|area|mask|outline|line|\b[lr]\b")
 _UNNAMED = re.compile(r"(segment|segmentation|tissue|roi|label|layer|[rflc]|cc|oc)?[\s_\d-]*")
+_OF_MODEL = re.compile("model-labell?ed")
+_COUNTER = re.compile(r"[\s_#-]*\d+$")
 
 
 def choose_kind(*names: object) -> str:
-    """The most telling of the names that a tool keeps for one annotation."""
+    """The most telling of the names that a tool keeps for one annotation, the reader's first."""
     given = [" ".join(str(name or "").lower().split()) for name in names]
-    given = [name for name in given if not _UNNAMED.fullmatch(name)]
-    telling = (name for words in (_ABSENT, _LESION, _OTHER) for name in given if words.search(name))
-    return next(telling, given[0] if given else "lesion")
+    given = [name for name in given if not _UNNAMED.fullmatch(name)] or ["lesion"]
+    # Where it comes from matters more than what it is.
+    if of_model := [name for name in given if _OF_MODEL.search(name)]:
+        return of_model[0]
+    if is_no_lesion(given[0]):
+        return given[0]
+    telling = (name for words in (_TYPE, _LESION) for name in given if words.search(name))
+    return _COUNTER.sub("", next(telling, "")) or given[0]
 
 
-def names_a_lesion(name: str) -> bool:
-    return bool(_LESION.search(name.lower()))
+def is_telling(name: str) -> bool:
+    """Whether free text says what was drawn. Any other may hold anything, such as a name."""
+    return any(
+        words.search(name.lower()) for words in (_LESION, _OTHER, _BREAST, _ABSENT, _OF_MODEL)
+    )
 
 
 def is_no_lesion(kind: str) -> bool:
-    """Such as `pectoral muscle` and `no finding`, but not `breast mass`."""
+    """Such as `pectoral muscle` and `no finding`, but not `mass behind the nipple`."""
     return bool(_ABSENT.search(kind) or (_OTHER.search(kind) and not _LESION.search(kind)))
+
+
+def may_be_a_place(kind: str) -> bool:
+    """Such as `behind the nipple`, which names a part of the breast and says more."""
+    rest = _FILLERS.sub("", _BREAST.sub("", _OTHER.sub("", kind.replace("_", " "))))
+    return not _ABSENT.search(kind) and any(map(str.isalpha, rest))
+
+
+def is_breast(kind: str) -> bool:
+    """Such as `left breast`, which may be the whole of it, or say where a lesion is."""
+    return bool(_BREAST.search(kind) and not _LESION.search(kind))
+
+
+def is_of_model(kind: str) -> bool:
+    return bool(_OF_MODEL.search(kind))
 
 
 def is_calcification(kind: str) -> bool:

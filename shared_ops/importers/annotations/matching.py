@@ -15,7 +15,11 @@ from shared_ops.outputs.coco import picture_name
 _UID = re.compile(r"\d+(?:\.\d+){2,}")
 _SUFFIXES = re.compile(r"(\.(dcm|dicom|ima|png|jpe?g|tiff?|bmp|webp|pgm|nrrd|mha|nii|gz))+$", re.I)
 # Where tools keep pictures. Such a folder says nothing about whose they are.
-_TOOLS_FOLDER = re.compile(r"images?|pictures|png|jpe?g|data|default|train|val|test|\.{0,2}", re.I)
+_TOOLS_FOLDER = re.compile(
+    r"(image|picture|png|jpe?g|data|default|train|val|test|annotation|markup|segmentation|mask"
+    r"|slicer|reader|batch|task|job|export)s?[ _-]?\d*|\.{0,2}",
+    re.I,
+)
 _UPLOADS = re.compile(r".*(/upload/\d+/|\?d=)")
 _NOT_IN_COHORT = "its image is not in the cohort: see skipped.csv"
 

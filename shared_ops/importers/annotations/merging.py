@@ -10,7 +10,7 @@ import numpy as np
 from shared_ops.cohort.outlines import GAP
 from shared_ops.cohort.paths import path_cell
 from shared_ops.cohort.records import CANCERS, Lesion
-from shared_ops.importers.annotations.drawings import Drawing
+from shared_ops.importers.annotations.drawings import UNREVIEWED, Drawing
 from shared_ops.importers.annotations.kinds import is_calcification
 from shared_ops.importers.records import USED, AnnotationFate, Entry, Import
 from shared_ops.importers.writer import some
@@ -24,12 +24,13 @@ def merge(found: Import, drawings: Sequence[Drawing], *, lesion_free: bool) -> I
     for drawing in drawings:
         if drawing.image:
             on_image[drawing.image.path].append(drawing)
-    entries, doubtful, blank = [], [], set()
+    entries, doubtful, redrawn, blank = [], [], [], set()
     outcome: dict[Drawing, tuple[Drawing, str]] = {}
     for entry in found.entries:
         if own := on_image.get(entry.path):
             traced = [_traced_to_model(one, own, entry.lesions) for one in own]
             lesions, used = _one_of_each(traced, entry.lesions)
+            redrawn += [entry.path.name for one in entry.lesions if one not in lesions]
             for before, one in zip(own, traced, strict=True):
                 outcome[before] = one, one.reason or (USED if one in used else SAME_LESION)
             # An earlier cohort's `no` on an image without lesions meant: not outlined yet.
@@ -43,6 +44,8 @@ def merge(found: Import, drawings: Sequence[Drawing], *, lesion_free: bool) -> I
             entry = replace(entry, lesions=lesions, annotated=annotated)
         entries.append(entry)
     entries, notes = _settle_views_without_lesions(entries, blank, lesion_free)
+    if redrawn:
+        notes.append(f"Lesions of the cohort that were drawn again, and replaced: {some(redrawn)}.")
     if doubtful:
         notes.append(
             "Images kept from the detector, since an annotation that was not used may stand for "
@@ -54,9 +57,11 @@ def merge(found: Import, drawings: Sequence[Drawing], *, lesion_free: bool) -> I
 
 def _traced_to_model(drawing: Drawing, own: list[Drawing], known: Sequence[Lesion]) -> Drawing:
     """Tools forget who drew a box that they were given, but its corners still tell."""
-    marks = [_extent(one) for one in own if one.model_labelled and one.shape]
+    marks = [_extent(one) for one in own if one.model_labelled and one.shape and one != drawing]
     marks += [np.array(lesion.box) for lesion in known if lesion.model_labelled]
     if drawing.lesions and any(np.abs(_extent(drawing) - mark).max() <= _UNMOVED for mark in marks):
+        if drawing.may_be_resaved and drawing.kind == "lesion":  # neither moved nor named
+            drawing = replace(drawing, unreviewed=True, lesions=(), reason=UNREVIEWED)
         return replace(drawing, model_labelled=True)
     return drawing
 

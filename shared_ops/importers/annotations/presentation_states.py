@@ -12,7 +12,7 @@ from shared_ops.cohort.records import CohortImage
 from shared_ops.errors import UserError
 from shared_ops.importers.annotations.dicom_objects import origin, referenced
 from shared_ops.importers.annotations.drawings import Drawing, Shape, as_points, dicom_graphic
-from shared_ops.importers.annotations.kinds import choose_kind, is_no_lesion, names_a_lesion
+from shared_ops.importers.annotations.kinds import choose_kind, is_telling
 from shared_ops.importers.annotations.matching import ImageIndex
 from shared_ops.reading.dicom_values import items, number, numbers, term, text
 
@@ -23,6 +23,8 @@ _OVERLAY_DATA = [0x60003000 + (group << 16) for group in range(0, 32, 2)]
 
 def read(state: Dataset, images: ImageIndex) -> Iterator[Drawing]:
     shared = origin(state)
+    # A CAD's state lies in an archive for every study, and shows each mark whether true or not.
+    shared = replace(shared, unreviewed=shared.model_labelled)
     series = items(state, "ReferencedSeriesSequence")
     everywhere = [uid for one in series for uid in referenced(one, _IMAGES)]
     for at, annotation in enumerate(items(state, "GraphicAnnotationSequence"), 1):
@@ -30,9 +32,7 @@ def read(state: Dataset, images: ImageIndex) -> Iterator[Drawing]:
         graphics = items(annotation, "GraphicObjectSequence")
         texts = items(annotation, "TextObjectSequence")
         words = [text(one, "UnformattedTextValue") or "" for one in texts if len(graphics) == 1]
-        # Free text may hold anything, such as a name, so only what says what was drawn is kept.
-        words.append(text(annotation, "GraphicLayer") or "")
-        names = [one for one in words if names_a_lesion(one) or is_no_lesion(one.lower())]
+        names = list(filter(is_telling, [*words, text(annotation, "GraphicLayer") or ""]))
         # A compound graphic comes with simple ones that render it, such as an arrow's head.
         compounds = {
             one.get(_COMPOUND): term(one, "CompoundGraphicType")

@@ -20,12 +20,13 @@ from shared_ops.importers.annotations.drawings import (
     as_points,
     dicom_graphic,
 )
-from shared_ops.importers.annotations.kinds import choose_kind
+from shared_ops.importers.annotations.kinds import choose_kind, is_of_model, is_telling
 from shared_ops.importers.annotations.matching import ImageIndex
 from shared_ops.reading.dicom_values import items, numbers, term, text, values
 
 _GROUP, _REGION, _FINDING, _TRACKING = "125007", "111030", "121071", "112039"
 _PERSON, _DEVICE, _DEVICE_NAME, _ALGORITHM = "121008", "121012", "121013", "111001"
+_COMMENT = "121106"  # where later versions of OHIF keep a label
 _SEGMENTS = {"121191", "121214"}
 _FREE_TEXT = "CORNERSTONEFREETEXT"  # the code under which OHIF keeps a label
 
@@ -44,9 +45,11 @@ def read(report: Dataset, images: ImageIndex) -> Iterator[Drawing]:
             if _code(item, "ConceptCodeSequence") == _FREE_TEXT
         ]
         labels += [meaning(one, "ConceptCodeSequence") for one in children if _is(one, _FINDING)]
+        labels = [*filter(is_telling, [_text_of(children, _COMMENT)]), *labels]
         is_tool = "cornerstone" in tracking.lower()  # then it names the tool, not the lesion
         kind = choose_kind(*labels, "" if is_tool else tracking)
-        drawing = replace(drawing, name=f"group {number} {tracking}".strip(), kind=kind)
+        name = f"group {number} {tracking}".strip()
+        drawing = replace(drawing, name=name, kind=kind, may_be_resaved=is_tool)
         graphics = _graphics(group)
         for graphic in graphics:
             is_closed = _is(graphic, _REGION) or "RECTANGLE" in tracking.upper()
@@ -55,7 +58,9 @@ def read(report: Dataset, images: ImageIndex) -> Iterator[Drawing]:
         if not graphics and not drawing.unreviewed:
             in_segment = any(_code(item) in _SEGMENTS for item in children)
             reason = "it refers to a segmentation, which is read from its own file"
-            yield replace(drawing, reason=reason if in_segment else "it has no coordinates")
+            reason = reason if in_segment else "it has no coordinates"
+            by_model = drawing.model_labelled or is_of_model(kind)
+            yield replace(drawing, reason=reason, model_labelled=by_model)
 
 
 def replaced_reports(report: Dataset) -> Iterator[str]:

@@ -26,14 +26,16 @@ def read(seg: Dataset, images: ImageIndex) -> Iterator[Drawing]:
     is_map = term(seg, "SegmentationType") == "LABELMAP"
     frames: dict[int | None, dict[str | None, list[int]]] = defaultdict(lambda: defaultdict(list))
     for frame in range(int(number(seg, "NumberOfFrames") or 1)):
-        own = None if is_map else _group(seg, frame, "SegmentIdentificationSequence")[0]
-        frames[own and own.ReferencedSegmentNumber][_source_uid(seg, frame)].append(frame)
+        named = _group(seg, frame, "SegmentIdentificationSequence")
+        frames[None if is_map else named[0].ReferencedSegmentNumber][
+            _source_uid(seg, frame)
+        ].append(frame)
     for segment in seg.SegmentSequence:
         value = segment.SegmentNumber
         if is_map and value == (number(seg, "PixelPaddingValue") or 0):
             continue  # the background
         label = text(segment, "SegmentLabel") or ""
-        kind = choose_kind(meaning(segment, "SegmentedPropertyTypeCodeSequence"), label)
+        kind = choose_kind(label, meaning(segment, "SegmentedPropertyTypeCodeSequence"))
         drawing = replace(shared, name=f"segment {value} {label}".strip(), kind=kind)
         # SEMIAUTOMATIC is also what viewers write for a brush with a threshold.
         if term(segment, "SegmentAlgorithmType") == "AUTOMATIC":

@@ -5,6 +5,7 @@ Both are in millimetres and name no image, so a file's own name must.
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache, partial
 from itertools import product
 from pathlib import Path
@@ -25,7 +26,7 @@ from shared_ops.importers.annotations.drawings import (
     encloses,
     polygon,
 )
-from shared_ops.importers.annotations.kinds import choose_kind, is_no_lesion, names_a_lesion
+from shared_ops.importers.annotations.kinds import choose_kind, is_telling
 from shared_ops.importers.annotations.matching import ImageIndex, shortened
 from shared_ops.importers.annotations.slicer_space import (
     TO_LPS,
@@ -39,6 +40,7 @@ Json = dict[str, Any]
 Find = Callable[[], CohortImage]
 
 _SUFFIX = re.compile(r"(\.mrk|\.seg)?\.(json|nrrd)$", re.I)
+_WORD = re.compile(r"[^\W\d_]+")
 _MM = {"mm": 1.0, "um": 0.001}
 _MOST_LAYERS = 8  # of the largest image
 
@@ -54,17 +56,21 @@ def image_of(path: Path, root: Path, images: ImageIndex) -> CohortImage:
 
 def read_markups(content: Json, path: Path, find: Find) -> Iterator[Drawing]:
     # Slicer keeps a markup's name as that of its file, and in the labels of its points.
-    stem = _SUFFIX.sub("", path.name)
-    endings = [stem.removeprefix(start).strip(" _-.") for start in shortened(stem)]
+    words_of_image = set()
+    with suppress(UserError):
+        words_of_image = set(_WORD.findall(str(find().path).lower()))
     for number, markup in enumerate(content["markups"], 1):
         points = [
             point
             for point in markup.get("controlPoints", ())
             if point.get("positionStatus", "defined") == "defined"
         ]
-        labels = [re.sub(r"-\d+$", "", point.get("label", "")) for point in points[:1]]
-        names = [markup.get("name", ""), *labels, *endings]
-        kinds = (name for name in names if names_a_lesion(name) or is_no_lesion(name.lower()))
+        labels = [point.get("label", "") for point in points[:1]]
+        names = [
+            " ".join(word for word in _WORD.findall(name.lower()) if word not in words_of_image)
+            for name in (markup.get("name", ""), *labels, _SUFFIX.sub("", path.name))
+        ]
+        kinds = filter(is_telling, names)
         drawing = Drawing(f"markup {number} {markup['type']}", choose_kind(*kinds))
         yield drawing.placed(find, partial(_markup_shape, markup, points))
 
@@ -96,6 +102,8 @@ def read_segmentation(path: Path, find: Find) -> Iterator[Drawing]:
         header = nrrd.read_header(stream)
     numbers = sorted(int(key[7:-5]) for key in header if re.fullmatch(r"Segment\d+_Name", key))
     if not numbers:
+        if path.name.lower().endswith(".seg.nrrd") and "encoding" not in header:
+            raise EOFError("the header is cut short")
         raise UserError("it has no segments; save it from 3D Slicer as .seg.nrrd")
     layers = cache(partial(_layers, path, header))
     is_layered = any(f"Segment{number}_Layer" in header for number in numbers)

@@ -82,7 +82,11 @@ def test_an_open_line_and_an_arrows_head_are_no_lesions(view, state, drawn, outl
     outlined().refused("a line")
 
 
-def test_free_text_stays_out_and_a_cads_marks_are_model_labelled(view, state, outlined):
-    state(view, ("POLYLINE", view.ring, "PIXEL"), words="ask Dr Who", SeriesDescription="R2 CAD")
-    lesion = outlined().has_only(view)
-    assert (lesion.kind, lesion.model_labelled) == ("lesion", True)
+def test_free_text_does_not_become_a_kind(view, state, outlined):
+    state(view, ("POLYLINE", view.ring, "PIXEL"), words="ask Dr Who")
+    assert outlined().has_only(view).kind == "lesion"
+
+
+def test_another_products_cad_marks_are_no_truth(view, state, outlined):
+    state(view, ("POLYLINE", view.ring, "PIXEL"), SeriesDescription="R2 CAD")
+    outlined().refused("no reader has accepted")

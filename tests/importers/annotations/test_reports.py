@@ -3,6 +3,8 @@ import pytest
 from pydicom import DataElement, Dataset, config
 from pydicom.sr.coding import Code
 
+from shared_ops.outputs.coco import ACCEPTED, UNREVIEWED
+
 
 def item(value_type, concept=None, children=(), **values):
     dataset = Dataset()
@@ -25,7 +27,12 @@ def code(value, meaning=""):
 def ohif(report, drawn):
     """The tree that Cornerstone writes: each measurement of a tool repeats its coordinates."""
 
-    def write(view, *tools):
+    def labelled(label, as_finding):
+        if as_finding:
+            return item("CODE", "121071", ConceptCodeSequence=[code("CORNERSTONEFREETEXT", label)])
+        return item("TEXT", "121106", TextValue=label)
+
+    def write(view, *tools, as_finding=False):
         source = Dataset()
         source.ReferencedSOPInstanceUID = view.uid
         groups = []
@@ -35,10 +42,7 @@ def ohif(report, drawn):
             graphic = item("SCOORD", None, [image], GraphicType=form, GraphicData=data)
             children = [
                 item("TEXT", "112039", TextValue=f"Cornerstone3DTools@^0.1.0:{tool}"),
-                *(
-                    item("CODE", "121071", ConceptCodeSequence=[code("CORNERSTONEFREETEXT", one)])
-                    for one in label
-                ),
+                *(labelled(one, as_finding) for one in label),
                 item("NUM", "131191004", [graphic]),
                 item("NUM", "G-A166", [graphic]),
             ]
@@ -86,12 +90,34 @@ def test_another_models_report_is_model_labelled(view, report, outlined):
     assert (lesion.model_labelled, lesion.columns["drawn_by"]) == (True, "OtherNet")
 
 
-def test_ohifs_repeated_coordinates_are_one_lesion(either, ohif, outlined):
-    ohif(either, ("RectangleROI", "POLYLINE", either.ring[[0, 1, 3, 2]], "Spiculated mass"))
+@pytest.mark.parametrize("as_finding", [False, True])
+def test_ohifs_repeated_coordinates_are_one_lesion(either, ohif, outlined, as_finding):
+    corners = either.ring[[0, 1, 3, 2]]
+    ohif(either, ("RectangleROI", "POLYLINE", corners, "Spiculated mass"), as_finding=as_finding)
     result = outlined()
     lesion = result.has_only(either)
     assert (lesion.kind, lesion.columns["drawn_by"]) == ("spiculated mass", "")
     assert result.fates == ["used"]
+
+
+def test_our_marks_that_ohif_saves_again_count_once_they_are_renamed(view, ohif, outlined):
+    ohif(view, ("RectangleROI", "POLYLINE", view.ring, f"{UNREVIEWED}, score 0.91"))
+    outlined().refused("no reader has accepted")
+    ohif(view, ("RectangleROI", "POLYLINE", view.ring, f"{ACCEPTED}, score 0.91"))
+    lesion = outlined().has_only(view)
+    assert (lesion.kind, lesion.model_labelled) == ("mass", True)
+
+
+def test_a_mark_saved_again_without_its_label_is_known_by_our_report_in_the_export(
+    view, source, report, ohif, outlined
+):
+    ours = report(view, by=None)
+    ours.Manufacturer = "mammo-bundles"
+    ours.save_as(source / "result.dcm")
+    ohif(view, ("RectangleROI", "POLYLINE", view.ring))
+    outlined().refused("no reader has accepted")
+    ohif(view, ("RectangleROI", "POLYLINE", view.ring, "mass"))
+    assert outlined().has_only(view).model_labelled
 
 
 def test_a_ruler_matters_only_away_from_the_outlines(view, ohif, outlined):

@@ -161,3 +161,22 @@ def test_a_finer_grid_or_a_calibrated_spacing_changes_nothing(view, segmentation
 def test_a_segmentation_of_another_volume_is_listed(view, segmentation, outlined, reference):
     segmentation([view.mask()], reference=reference)
     outlined().refused("another size")
+
+
+@pytest.mark.parametrize("length", [60, -20])
+def test_a_damaged_file_keeps_its_image_from_the_detector(
+    view, markup, segmentation, drawn, outlined, length
+):
+    markup("ClosedCurve", lps(view.ring))
+    segmentation([view.mask(ELSEWHERE)])
+    file = drawn / "R-MLO.seg.nrrd"
+    file.write_bytes(file.read_bytes()[:length])
+    result = outlined()
+    result.has_only(view)
+    assert not result.used
+
+
+def test_the_images_own_name_says_nothing_of_a_markup(add_view, markup, outlined):
+    view = add_view("R-MLO", "breast_normal")
+    markup("ClosedCurve", lps(view.ring), "breast_normal_R-MLO.mrk.json")
+    assert outlined().has_only(view).kind == "lesion"
