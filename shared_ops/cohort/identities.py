@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 
 from shared_ops.cohort.records import CohortImage
+from shared_ops.cohort.selection import column_value
 
 MOST_SHARING = 10  # a header's id that more patients share is an anonymiser's placeholder
 
@@ -84,7 +85,14 @@ def misnamed(images: Mapping[int, CohortImage]) -> dict[int, str]:
 def leaking(images: Mapping[int, CohortImage]) -> dict[int, str]:
     """Row -> why its woman could pass for two, and so be in both training and test."""
     ids = _ids(images, "patient_id", "patient_id")
-    faults = dict(_divided(ids, "Patient ID"))
+    sites: dict[str, Ids] = defaultdict(dict)  # two hospitals may give one id to two women
+    for row, pair in ids.items():
+        sites[column_value(images[row], "site").casefold()][row] = pair
+    faults = {
+        row: f"{fault}; or, if two hospitals use that id, tell them apart in a column `site`"
+        for own in sites.values()
+        for row, fault in _divided(own, "Patient ID")
+    }
     for row, (cell, tag) in ids.items():
         if _lost_zeros(cell, tag):
             faults[row] = (

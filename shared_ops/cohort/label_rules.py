@@ -11,7 +11,7 @@ from shared_ops.errors import UserError
 SETTINGS_FILE, TEXT_FILE = "label_rule.json", "label_rule.txt"
 
 Importer = Literal["dicom", "cbis-ddsm", "cmmd", "inbreast", "mias", "optimam", "rsna", "vindr"]
-Years = Literal["all", "followed", "unfollowed"]
+Years = Literal["all", "followed", "matched"]
 
 _FIXED = {
     "cbis-ddsm": "A breast is malignant if any of its abnormalities is, in either view and in the "
@@ -41,7 +41,8 @@ _NO_PATHOLOGY = (
 _YEARS = {
     "all": "",
     "followed": " Years in which hardly any negative could be followed up are left out whole.",
-    "unfollowed": " Only years in which hardly any negative could be followed up are used.",
+    "matched": " So are all other negatives that had no biopsy and lie opposite no cancer, since "
+    "the last years could have none: the cohort is no screening population.",
 }
 
 

@@ -1,7 +1,7 @@
 """Where the table lies among a file's rows, and whether any data lies outside it."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -10,6 +10,7 @@ from shared_ops.errors import UserError
 
 Rows = list[list[str]]
 Known = Collection[str]  # the `name_key` of each heading that the reader expects
+RowTest = Callable[[list[str]], bool]
 
 HEADER_WITHIN = 50  # rows from the top
 
@@ -52,7 +53,7 @@ class Grid:
         return min(sum(bool(row[at]) for at in self.known_columns) for row in self.body.values())
 
 
-def find_grid(rows: Rows, known: Known, source: str) -> Grid:
+def find_grid(rows: Rows, known: Known, source: str, is_data: RowTest) -> Grid:
     """The header and the rows below it. Data above it, or a second header, is refused."""
     if not any(map(any, rows)):
         raise UserError(f"{source} is empty. It needs a row of column names.")
@@ -75,7 +76,7 @@ def find_grid(rows: Rows, known: Known, source: str) -> Grid:
     for number, row in enumerate(rows[:top], start=1):
         if _is_header(row, known) and any(map(any, rows[number:top])):
             raise _second_header(source, number, top + 1)
-        if grid.resembles(row):
+        if grid.resembles(row) or is_data(row):
             raise UserError(
                 f"{source}, row {number}: data above the column names in row {top + 1}, which "
                 "would not be read. Move the column names to the top, or delete that row."

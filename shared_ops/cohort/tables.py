@@ -10,7 +10,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from shared_ops.cohort.layout import HEADER_WITHIN, Grid, Known, Rows, find_grid, fit, name_key
+from shared_ops.cohort.layout import (
+    HEADER_WITHIN,
+    Grid,
+    Known,
+    Rows,
+    RowTest,
+    find_grid,
+    fit,
+    name_key,
+)
 from shared_ops.errors import UserError, suggestion
 from shared_ops.files import replacing
 
@@ -47,15 +56,20 @@ def read_table(
     return pd.DataFrame(body, index=list(grid.body), columns=list(columns.values()), dtype=object)
 
 
-def read_grid(path: Path, known: Known) -> Grid:
-    """The one table in a file, found by the headings `known`. Data outside it is refused."""
+def read_grid(path: Path, known: Known, is_data: RowTest = lambda _: False) -> Grid:
+    """The one table in a file, found by the headings `known`. Data outside it is refused.
+
+    That is a row which resembles the table's own, or for which `is_data` holds.
+    """
     sheets, hidden = _read_sheets(path, known)
     shown = [title for title in sheets if title not in hidden]
     main = max(shown, key=lambda title: (fit(sheets[title], known)[0], any(sheets[title])))
-    grid = find_grid(sheets.pop(main), known, str(path))
+    grid = find_grid(sheets.pop(main), known, str(path), is_data)
     for title, rows in sheets.items():
         is_table = sum(sum(map(bool, row)) >= 3 for row in rows) >= 2
-        if (is_table and title not in hidden) or any(map(grid.resembles, rows)):
+        if (is_table and title not in hidden) or any(
+            grid.resembles(row) or is_data(row) for row in rows
+        ):
             raise UserError(
                 f"{path}: only the sheet {main!r} would be read, but the "
                 f"{'hidden ' * (title in hidden)}sheet {title!r} holds data too. Put all rows on "

@@ -61,7 +61,7 @@ class Options(Strict):
         None, description="YYYY-MM-DD up to which the outcomes miss nobody's cancer"
     )
     years: Years | Literal["auto"] = Field(
-        "auto", description="keep all, followed or unfollowed years; auto unties year and label"
+        "auto", description="all, followed or matched; auto keeps the year from telling the label"
     )
 
 

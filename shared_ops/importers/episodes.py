@@ -51,6 +51,7 @@ class Verdict:
     reason: str = ""  # why it has no label
     outcome: Outcome | None = None  # that gave the label
     followed: bool | None = None  # for a breast without cancer: whether that is confirmed
+    needs_follow_up: bool = False  # since no biopsy or work-up vouches for its label
 
     def left_out(self, reason: str) -> Self:
         return replace(self, label="", reason=reason, outcome=None)
@@ -99,7 +100,9 @@ def _judge(breast: ImagedBreast, history: History, rule: OutcomeRule) -> Verdict
         (history.followed_until - breast.day).days >= rule.follow_up_days
     )
     # The work-up of a cancer clears the other breast, which is its closest control.
-    if followed or label == "benign" or any(one.label in CANCERS for one in near):
+    if label == "benign" or any(one.label in CANCERS for one in near):
         return Verdict(breast, label or "normal", outcome=gravest, followed=followed)
+    if followed:
+        return Verdict(breast, "normal", outcome=gravest, followed=True, needs_follow_up=True)
     reason = f"negative, but with under {rule.follow_up_days} days of follow-up"
     return Verdict(breast, reason=reason, followed=False)

@@ -1,11 +1,11 @@
 """Which column of a hospital's table is which. Where two could be, the user is asked."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from shared_ops.cohort.cells import is_empty
+from shared_ops.cohort.identities import Lookalikes
 from shared_ops.cohort.layout import HEADER_WITHIN, Grid, name_key
 from shared_ops.cohort.records import CANCERS
 from shared_ops.cohort.tables import is_slip, read_grid
@@ -13,10 +13,12 @@ from shared_ops.errors import UserError
 from shared_ops.importers.personal import has_personal_heading, heading_words
 from shared_ops.importers.rows import Row
 from shared_ops.importers.terms import IGNORE, Terms
-from shared_ops.importers.vocabulary import HEADINGS, usual_columns, usual_meaning
+from shared_ops.importers.vocabulary import HEADINGS, says_cancer, usual_columns, usual_meaning
 
-_SAYS_CANCER = re.compile(r"(invasive|infiltrating|dcis|idc|ilc|carcinoma|malignant)\b", re.I)
 _STUDY_KEYS = {"accession", "study_id"}
+_OTHER_BREAST = {"bilateral", "contralateral"}
+_YES = ("yes", "y", "true", "1", "x")
+_LONG_ID = 5  # characters; a shorter one may be a title's year or count
 
 
 def read_hospital_rows(
@@ -27,7 +29,14 @@ def read_hospital_rows(
     `ids` has the images' values of `patient_id`, `accession` and `study_id`.
     """
     place = f"{table} heading"
-    grid = read_grid(path, {*usual_columns(table), *terms.headings(place)})
+    patients = Lookalikes(ids["patient_id"])
+
+    def is_of_a_patient(row: list[str]) -> bool:
+        return any(len(cell) >= _LONG_ID and cell in patients.ids for cell in row) or (
+            any(map(says_cancer, row)) and any(patients.of(cell) for cell in row if " " not in cell)
+        )
+
+    grid = read_grid(path, {*usual_columns(table), *terms.headings(place)}, is_of_a_patient)
     if not grid.body:
         raise UserError(f"{path} has no rows below its column names.")
     headings = [heading or f"column {at + 1}" for at, heading in enumerate(grid.headings)]
@@ -36,8 +45,8 @@ def read_hospital_rows(
     taken = {at for own in rivals.values() for at in own}
     others = [at for at in given if at not in taken and any(grid.column(at))]
     unexplained = {at: headings[at] for at in others if not given[at]}
-    for column, at in _lookalikes(grid, table, rivals, unexplained, terms):
-        if column == "label" or column not in given.values():
+    for column, at in _lookalikes(grid, table, rivals, unexplained):
+        if column not in given.values():
             rivals[column].append(at)
 
     faults = []
@@ -47,6 +56,12 @@ def read_hospital_rows(
             faults.append(f"{listed} could be the {_spoken(column, table)}")
             for at in own:
                 terms.ask(place, headings[at])
+    for at, number in _other_cancers(grid, rivals, unexplained, terms):
+        faults.append(
+            f"{headings[at]!r} could be the {_spoken('label', table)} too, as row {number} has "
+            f"{grid.body[number][at][:80]!r} there (each cancer needs a row and a side of its own)"
+        )
+        terms.ask(place, headings[at])
     if missing := _missing(table, rivals.keys()):
         if not grid.known_columns and any(heading[:1].isdecimal() for heading in headings):
             raise UserError(f"{path} has no column names in its first {HEADER_WITHIN} rows.")
@@ -90,12 +105,9 @@ def _lookalikes(
     table: str,
     rivals: Mapping[str, list[int]],
     unexplained: Mapping[int, str],
-    terms: Terms,
 ) -> list[tuple[str, int]]:
     """(column, position) for each unknown heading that may stand for a known column."""
     is_bare_date = [name_key(grid.headings[at]) for at in rivals.get("date", ())] == ["date"]
-    labels = grid.column(rivals["label"][0]) if "label" in rivals else []
-    negative = [terms.meaning("label", cell) in ("normal", "benign") for cell in labels]
     known_elsewhere = {key for other in HEADINGS for key in usual_columns(other)}
     found = []
     for at, heading in unexplained.items():
@@ -105,20 +117,37 @@ def _lookalikes(
             found.append(("date", at))
         if "side" not in rivals and _are_sides(cells):
             found.append(("side", at))
-        if any(flag and _says_cancer(cell) for flag, cell in zip(negative, cells, strict=False)):
-            found.append(("label", at))
         absent = HEADINGS[table].keys() - rivals.keys()
         found += [(column, at) for column in absent if is_slip(key, name_key(column))]
     return list(dict.fromkeys(found))
 
 
+def _other_cancers(
+    grid: Grid, rivals: Mapping[str, list[int]], unexplained: Mapping[int, str], terms: Terms
+) -> Iterator[tuple[int, int]]:
+    """(position, first row) for each other column that may tell of a cancer which its row lacks."""
+
+    def meanings(column: str) -> list[str]:
+        cells = grid.column(rivals[column][0]) if column in rivals else [""] * len(grid.body)
+        return [terms.meaning(column, cell) for cell in cells]
+
+    rows = list(zip(grid.body, meanings("label"), meanings("side"), strict=True))
+    for at, heading in unexplained.items():
+        cells, words = grid.column(at), set(heading_words(heading))
+        is_flag = usual_meaning("label", heading) in CANCERS or name_key(heading) in _OTHER_BREAST
+        has_sides = _are_sides(cells)
+        for (number, label, side), cell in zip(rows, cells, strict=True):
+            could_lack = label in ("normal", "benign") or (words & _OTHER_BREAST and side != "both")
+            if (could_lack and (says_cancer(cell) or (is_flag and cell.lower() in _YES))) or (
+                has_sides and {side, usual_meaning("side", cell)} == {"L", "R"}
+            ):
+                yield at, number
+                break
+
+
 def _are_sides(cells: Iterable[str]) -> bool:
     sides = [usual_meaning("side", cell) for cell in set(cells) if not is_empty(cell)]
     return 2 * sum(side in ("L", "R") for side in sides) >= max(len(sides), 1)
-
-
-def _says_cancer(cell: str) -> bool:
-    return bool(_SAYS_CANCER.match(cell)) or usual_meaning("label", cell) in CANCERS
 
 
 def _missing(table: str, found: Collection[str]) -> list[str]:

@@ -103,6 +103,8 @@ def read_statements(
         if studies and not day:
             day = archive.studies[patient][studies[0]]
         sides, others = _sides(row, label, terms), {name: row[name] for name in carried}
+        if patient and label in CANCERS and "side" in row.cells and is_empty(row["side"]):
+            raise row.fault("the side is empty. Write L, R, both or unknown.")
         statement = Statement(row, patient, studies, is_named, sides, day, label, others)
         if table == "outcomes":
             _check_outcome(statement, by_patient)
@@ -153,10 +155,8 @@ def _ask_about_words(rows: Sequence[Row], terms: Terms) -> None:
 
 
 def _sides(row: Row, label: str, terms: Terms) -> tuple[str, ...]:
-    if "side" not in row.cells:
-        return _SIDES["both" if label == "normal" else "unknown"]
     if is_empty(row["side"]):
-        raise row.fault("the side is empty. Write L, R, both or unknown.")
+        return _SIDES["both" if label == "normal" else "unknown"]
     return _SIDES[terms.meaning("side", row["side"])]
 
 
@@ -188,7 +188,7 @@ def _patient(owners: set[str], row: Row, lookalikes: Lookalikes | None) -> str:
 
 
 def _check_outcome(one: Statement, by_patient: bool) -> None:
-    if not one.label:
+    if not one.label and (one.patient_id or not by_patient):
         raise one.row.fault(f"the outcome is empty. Write one of: {', '.join(LABELS)}.")
     if one.patient_id and not one.day:
         raise one.row.fault("the date is empty, and the row names no study. Give one of them.")

@@ -11,17 +11,17 @@ ENOUGH_PATIENTS = 10  # to tell a category, which patients share, from a name
 
 _PERSONAL = re.compile(
     r"\w*(name|birth|geburt|naissance|nacimiento|nascita|geboorte|phone|address|postcode)\w*"
-    r"|dob|yob|born|geb|nom|prenom|prénom|nombre|apellidos?|nome|cognome|naam|initials"
+    r"|dob|yob|born|geb|jahrgang|nom|prenom|prénom|nombre|apellidos?|nome|cognome|naam|initials"
     r"|given|woman|mrn|ssn|nhs|nhi|chi|insurance|e?mail|tel|mobile|street|zip|postal"
     r"|doctor|dr|physician|surgeon|radiologist|pathologist|consultant|gp|reader|by"
     r"|comments?|notes?|remarks?|report|text"
 )
 _CLINICAL = re.compile(
     r"age|grade|er|pr|pgr|her2?|ki|ki67|size|stage|tnm|subtype|type|density|birads|rads|nodes?"
-    r"|site|hospital|centre|center|clinic|procedure|ethnicity|race|machine|scanner|round|visit"
+    r"|lvi|site|hospital|centre|center|clinic|procedure|ethnicity|race|machine|scanner|round|visit"
 )
 # Personal unless a clinical word stands beside it: `Patient no`, but not `Patient age`.
-_PERSONAL_ALONE = re.compile(r"patient|pt|first|last|id|no|nr|number")
+_PERSONAL_ALONE = re.compile(r"patient|pat|pt|client|first|last|id|no|nr|number")
 _NAME = re.compile(r"[^\W\d]+([-'.,^ ]+[^\W\d]+)+\.?")
 _CONTACT = re.compile(r"(\d[ -]?){5}|\w@\w")
 

@@ -5,6 +5,7 @@ import unicodedata
 from itertools import product
 
 from shared_ops.cohort.layout import name_key
+from shared_ops.cohort.records import CANCERS
 
 
 def _listed(text: str) -> list[str]:
@@ -20,19 +21,21 @@ STUDY_DATES = _dates_of("study, exam, examination, mammogram, screening, screen,
 OUTCOME_DATES = _dates_of(
     "outcome, biopsy, bx, diagnosis, dx, pathology, procedure, specimen, collection, sample, "
     "surgery, operation, report, result"
-)
+) + _listed("date collected, date reported, date diagnosed")
 _SHARED_HEADINGS = {
     "patient_id": _listed(
         "patient_id, patient, MRN, medical record number, patient number, patient no, "
-        "patient MRN, hospital number, hospital no, pat id, pt id, PID"
+        "patient MRN, med rec no, hospital number, hospital no, pat id, pt id, PID"
     ),
     "accession": _listed("accession, accession number, accession no, accession num, acc no"),
     "study_id": _listed("study_id, study, study UID, Study Instance UID"),
-    "side": _listed("side, laterality, breast, breast side, left or right, left/right, L/R"),
+    "side": _listed("side, laterality, breast, breast side, left or right, left/right, L/R")
+    + _listed("biopsy side, side of biopsy"),
     "label": _listed(
         "label, outcome, diagnosis, final diagnosis, dx, pathology, final pathology, "
         "pathology result, pathology diagnosis, pathologic diagnosis, pathological diagnosis, "
-        "path result, histology, histopathology, histological diagnosis, result, biopsy result"
+        "path result, histology, histopathology, histological diagnosis, result, biopsy result, "
+        "histologic diagnosis, histology result, final dx, path dx, path diagnosis"
     ),
 }
 # Table -> column -> its usual headings.
@@ -46,14 +49,22 @@ _INVASIVE_TYPES = _listed(
     ", ductal, duct, lobular, mammary, breast, tubular, mucinous, medullary, papillary, "
     "micropapillary, cribriform, metaplastic, apocrine, ductal and lobular"
 )
+_NUMBERED_GRADES = ("", *(f"grade {grade}" for grade in (1, 2, 3, "I", "II", "III")))
 _INVASIVE = product(
     ("invasive", "infiltrating"),
     _INVASIVE_TYPES,
     ("carcinoma", "cancer", "ca"),
     ("", "NST", "NOS", "no special type", "of no special type", "with DCIS"),
+    ("", "IDC", "ILC"),
+    _NUMBERED_GRADES,
 )
 _GRADES = ("", "low grade", "intermediate grade", "high grade")
-_DCIS = ("DCIS", "ductal carcinoma in situ", "intraductal carcinoma")
+_DCIS = (
+    "DCIS",
+    "ductal carcinoma in situ",
+    "ductal carcinoma in situ (DCIS)",
+    "intraductal carcinoma",
+)
 # Risk lesions (ADH, LCIS, papilloma, radial scar, B3) are absent: studies differ on their class.
 # So are `positive` and `negative`, which may speak of a recall, and B1, which may be a miss.
 _OUTCOMES = {
@@ -79,6 +90,8 @@ _SIDES = {
     "both": _listed("both, B, bilateral, bilat, both breasts"),
     "unknown": ["unknown"],
 }
+_CANCER_WORD = re.compile(r"\b(invasive|infiltrating|dcis|idc|ilc|malignant)\b|carcinoma", re.I)
+_DENIAL = re.compile(r"\b(no|not|non|negative|without|history|previous|prior|family)\b", re.I)
 
 
 def _spelling(word: str) -> str:
@@ -100,6 +113,13 @@ _COLUMNS = {
 def usual_meaning(column: str, word: str) -> str:
     """What a `label` or `side` cell means everywhere, or ""."""
     return _MEANINGS[column].get(_spelling(word), "")
+
+
+def says_cancer(text: str) -> bool:
+    """Whether free text may tell of a cancer: a reason to ask, never to label."""
+    word = _CANCER_WORD.search(text)
+    is_stated = word and not _DENIAL.search(text[: word.start()].rpartition(";")[2])
+    return bool(is_stated) or usual_meaning("label", text) in CANCERS
 
 
 def usual_columns(table: str) -> dict[str, str]:

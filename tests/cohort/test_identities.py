@@ -59,6 +59,15 @@ def test_prediction_goes_on_past_a_leak_but_not_under_another_womans_id(listed):
     assert not load_cohort(listed("P1,P2", "P2,P1"), strict=False).images
 
 
+def test_two_hospitals_may_use_one_id_for_two_women(data, dicom):
+    for name in ("A1", "A2", "B1", "B2"):
+        dicom(name, PatientID=name[1], StudyInstanceUID=f"2.25.{int(name, 16)}")
+    rows = "image,patient_id,Site\nA1,A1,Leeds\nA2,A2,Leeds\nB1,B1,{0}\nB2,B2,{0}\n"
+    assert len(load_cohort(data(rows.format("Oslo")), strict=True).images) == 4
+    with pytest.raises(UserError, match="in a column `site`"):
+        load_cohort(data(rows.format("Leeds")), strict=True)
+
+
 def test_one_study_cannot_be_of_two_patients(listed):
     manifest = listed("a,b,c", "ANON,ANON,ANON", studies="778")
     assert [one.image for one in survey_cohort(manifest)[0].skipped] == ["f0", "f1"]

@@ -1,3 +1,4 @@
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -53,6 +54,8 @@ def test_a_laboratorys_table_goes_in_as_kept_without_what_is_personal(hospital):
         *((name, ["x"], True) for name in ("Surname", "PatientName", "D.O.B.", "Year of birth")),
         ("Patientin", ["Müller, Anna", "Meier, Eva"], True),
         ("Sukunimi", list("abcdefghijkl"), True),
+        ("Jahrgang", ["1962"], True),
+        ("Pat", ["Smith"], True),
         ("Syntynyt", ["5.1.1962"], True),
         ("Contact", ["0113 496 0000"], True),
         ("Patient age", ["56"], False),
@@ -85,6 +88,11 @@ def test_a_risk_lesion_or_a_doubt_has_no_usual_meaning(word):
         ("date,Outcome,Pathology\n00712,L,2018-04-05,benign,invasive", "could be the outcome"),
         ("date,outcome,Excision\n00712,L,2018-04-05,benign,Invasive ca G2", "'Excision' could"),
         ("date,outcome,\n00712,L,2018-04-05,benign,DCIS", "'column 5' could be the outcome"),
+        ("date,outcome,Note\n00712,L,2018-04-05,benign,upgraded to DCIS", "row 2 has 'upgraded"),
+        ("date,outcome,Cancer\n00712,L,2018-04-05,benign,Y", "'Cancer' could be the outcome"),
+        ("date,outcome,Side 2,Dx 2\n00712,L,2018-04-05,IDC,R,DCIS", "'Side 2' could"),
+        ("date,outcome,Contralateral\n00712,L,2018-04-05,IDC,DCIS", "'Contralateral' could"),
+        ("date,outcome,Bilateral\n00712,L,2018-04-05,IDC,yes", "'Bilateral' could"),
         ("date,outcome\nH00712,L,2018-04-05,dcis\n00713,R,2016-03-20,benign", "some have '00712'"),
         ("date,outcme\n00712,L,2018-04-05,dcis", "'outcme'|no column is known to be the outcome"),
     ],
@@ -92,6 +100,34 @@ def test_a_risk_lesion_or_a_doubt_has_no_usual_meaning(word):
 def test_what_could_hide_a_cancer_is_refused(hospital, table, cause):
     with pytest.raises(UserError, match=cause):
         hospital(f"patient_id,side,{table}\n")
+
+
+def test_what_hides_no_cancer_is_taken(hospital):
+    result = hospital(
+        "Breast cancer,2021\n#,MRN,Side,Date collected,Final Dx,Note,Bilateral\n"
+        "1,00713,,2018-03-20,benign,no evidence of carcinoma,no\n"
+        '2,00712,L,2018-04-05,"Invasive ductal carcinoma (IDC), grade 2",with DCIS,no\n'
+        "3,55555,,2018-04-05,Ductal carcinoma in situ (DCIS),,\n4,55556,L,2018-04-05,,,\n"
+    )
+    assert result.image(CANCER).label == "invasive"
+    assert "benign lesion, and its side is unknown" in result.skipped["00713-2018-03-01-R"]
+    assert "its patient has no image: 1 (row 5)" in result.summary
+
+
+@pytest.mark.parametrize("place", ["above", "visible", "hidden"])
+@pytest.mark.parametrize("row", [["00712"], [712, "links", "5.4.2018", "IDC"], ["H712", "DCIS"]])
+def test_a_patient_outside_the_table_is_refused_however_she_is_listed(
+    hospital, source, tmp_path, place, row
+):
+    book = openpyxl.Workbook()
+    sheet = book.active if place == "above" else book.create_sheet()
+    sheet.sheet_state = "hidden" if place == "hidden" else "visible"
+    sheet.append(row)
+    book.active.append(["MRN", "side", "date", "outcome"])
+    book.active.append(["00713", "R", "2018-03-20", "benign"])
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(UserError, match=r"data above the column names|holds data too"):
+        import_cohort("dicom", source, tmp_path / "cohort", outcomes=tmp_path / "t.xlsx")
 
 
 def test_sides_under_an_unknown_heading_are_not_overlooked(hospital):

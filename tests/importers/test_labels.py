@@ -37,6 +37,13 @@ def test_a_row_finds_its_study_by_uid_by_date_or_as_the_only_one(labelled, sourc
     assert "fit no image: 1 (row 5)" in result.summary
 
 
+def test_a_normal_study_needs_no_side(labelled):
+    result = labelled("patient_id,date,side,label\n007,2021-02-01,,normal\nNA,,,benign\n")
+    assert labels_of(result) == {
+        f"007-2021-{side}-{view}": "normal" for side in "LR" for view in ("CC", "MLO")
+    }
+
+
 def test_a_spreadsheet_as_people_keep_it_gives_the_same_labels(labelled):
     clean = labelled("patient_id,date,side,label\n007,2021-02-01,R,dcis\n")
     messy = labelled(
@@ -67,7 +74,7 @@ def test_other_columns_follow_the_breast_and_a_split_the_patient(labelled):
         ("1.23E+11,,L,benign", "row 2: a spreadsheet has rounded"),
         ("NA,,L,benign\nNA,,both,dcis", "row 3: the label is 'dcis', but row 2 has 'benign'"),
         ("NA,,L,malignent", "row 2: 'malignent' has no known meaning"),
-        ("NA,,,benign", "row 2: the side is empty"),
+        ("NA,,,dcis", "row 2: the side is empty"),
         ("007,01/02/2021,L,benign", "row 2: day and month cannot be told apart.*--date_order"),
         ("007,2021-02-20,L,benign", "give it as --outcomes"),
         ("X9,,L,benign", "none of its patients"),

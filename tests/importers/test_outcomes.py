@@ -201,8 +201,11 @@ def test_labels_stand_in_for_follow_up_and_no_table_hides_the_others_cancer(hosp
 @pytest.mark.parametrize(
     ("early_cancers", "years", "expected"),
     [
-        # Cancers in both rounds: the last has no confirmed negatives, and goes.
-        (10, "auto", {("2018", "invasive"): 10, ("2018", "normal"): 50}),
+        # The last round has no confirmed negatives, and goes if most cancers stay without it.
+        (11, "auto", {("2018", "invasive"): 11, ("2018", "normal"): 51}),
+        # If not, every cancer stays, with its other breast.
+        (10, "auto", dict.fromkeys(product(("2018", "2020"), ("invasive", "normal")), 10)),
+        (10, "followed", {("2018", "invasive"): 10, ("2018", "normal"): 50}),
         # Cancers in the last round alone: their other breasts are the only fair controls.
         (0, "auto", {("2020", "invasive"): 10, ("2020", "normal"): 10}),
         (0, "all", {("2018", "normal"): 40, ("2020", "invasive"): 10, ("2020", "normal"): 10}),
@@ -220,5 +223,6 @@ def test_the_year_does_not_give_the_label_away(
     (tmp_path / "outcomes.csv").write_text("\n".join(rows))
     result = imported("dicom", outcomes=str(tmp_path / "outcomes.csv"), years=years)
     assert Counter((one.columns["date"][:4], one.label) for one in result.images) == expected
-    assert ("--years all" in result.summary) == (years == "auto")
-    assert "labels a study: 10" in result.summary
+    assert ("--years all" in result.summary) == (years != "all")
+    kept = sum(count for (_, label), count in expected.items() if label == "invasive")
+    assert f"labels a study: {kept}" in result.summary
