@@ -94,10 +94,9 @@ def _write_data(
 
 
 def _write_dicom(folder: Path, results: CombinedResults) -> list[Path]:
-    from shared_ops.outputs.dicom import write_dicom_results  # highdicom is slow to import
+    from shared_ops.outputs.dicom import write_studies  # highdicom is slow to import
 
-    parts = results.parts
-    return [path for one in parts for path in write_dicom_results(folder / "dicom", one.model, one)]
+    return write_studies(folder / "dicom", results)
 
 
 def _log_results(folder: Path, results: CombinedResults) -> None:

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from shared_ops.outputs.coco import write_coco, write_pictures
-from tests.outputs.test_dicom_results import BREASTS, classified, detected, edit, write_study
+from tests.outputs.dicom.helpers import BREASTS, classified, detected, edit, write_study
 
 
 def written(folder, results):

@@ -2,12 +2,14 @@
 
 import hashlib
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
 from shared_ops.outputs.results import Mark, ModelSummary
 
 MANUFACTURER = "mammo-bundles"
 RESEARCH_ONLY = "Research use only"
+LONG_STRING = 64  # the most characters of a name or description
 
 
 def derived_uid(model: ModelSummary, *content: object) -> str:
@@ -16,16 +18,20 @@ def derived_uid(model: ModelSummary, *content: object) -> str:
     return f"2.25.{uuid.UUID(bytes=digest[:16], version=4).int}"
 
 
-def instance(model: ModelSummary, *content: object) -> dict[str, Any]:
+def instance(models: Sequence[ModelSummary], outcome: str, *content: object) -> dict[str, Any]:
     """highdicom's arguments for an object in a series of its own."""
+    content = (*content, models, [model.cannot_find for model in models])
+    names = " + ".join(model.name for model in models)
+    room = LONG_STRING - len(f"{RESEARCH_ONLY}: , {outcome}")
     return {
-        "series_instance_uid": derived_uid(model, "series", *content),
-        "sop_instance_uid": derived_uid(model, "instance", *content),
+        "series_instance_uid": derived_uid(models[0], "series", *content),
+        "sop_instance_uid": derived_uid(models[0], "instance", *content),
         "instance_number": 1,
+        "series_description": f"{RESEARCH_ONLY}: {names[:room]}, {outcome}",
         "manufacturer": MANUFACTURER,
-        "manufacturer_model_name": model.name,
-        "software_versions": model.version,
-        "device_serial_number": model.fingerprint[:64],
+        "manufacturer_model_name": names[:LONG_STRING],
+        "software_versions": models[0].version,
+        "device_serial_number": "+".join(model.fingerprint for model in models)[:LONG_STRING],
         "specific_character_set": "ISO_IR 192",
     }
 
@@ -36,8 +42,13 @@ def printable(text: str) -> str:
 
 
 def mark_label(number: int, side: str, view: str) -> str:
-    """The name that a mark has in both the report and the presentation state."""
+    """The name that a mark has in every object."""
     return printable(" ".join(filter(None, [side, view, f"mark {number}"])))
+
+
+def mark_uid(model: ModelSummary, image_uid: str, mark: Mark) -> str:
+    """The tracking UID that a mark has in every object."""
+    return derived_uid(model, "mark", image_uid, mark)
 
 
 def outline_of(mark: Mark) -> list[tuple[float, float]]:

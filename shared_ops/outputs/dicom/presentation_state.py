@@ -1,7 +1,9 @@
 """A Grayscale Softcopy Presentation State that draws an image's flagged marks (PS3.3 A.33.1)."""
 
 import math
+import textwrap
 from copy import deepcopy
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -13,10 +15,9 @@ from pydicom import Dataset
 
 from shared_ops.geometry.placement import Correction
 from shared_ops.outputs.dicom.identity import (
-    RESEARCH_ONLY,
-    derived_uid,
     instance,
     mark_label,
+    mark_uid,
     outline_of,
 )
 from shared_ops.outputs.dicom.sources import reference, set_attributes
@@ -29,6 +30,7 @@ from shared_ops.reading.grey_levels import dicom_grey_levels
 SERIES_NUMBER = 9002
 _YELLOW = (97.0, -22.0, 94.0)  # L*, a*, b*
 _LINE = 0.03  # the height of a line of text, as a share of the image's
+_LINE_LENGTH = 60  # characters
 _SHUTTER = slice(0x00181600, 0x00181621)  # its shape and geometry
 
 
@@ -36,25 +38,36 @@ def presentation_state(model: ModelSummary, study: ReportedStudy, image: Reporte
     source, referenced = image.source, [reference(image.source)]
     rows, columns = source.Rows, source.Columns
     flagged = f"{len(image.marks)} flagged" if image.marks else "nothing flagged"
-    caption = f"{RESEARCH_ONLY}: {model.name}, {flagged}"
-    texts = [pr.TextObject(caption, "PIXEL", bounding_box=(0, 0, columns, _LINE * rows))]
+    # From nothing else in the study, so that a late view or a classifier repeats no earlier state.
+    own = replace(image, analysed_by=(), skipped_because="", breast=None)
+    identity = instance(
+        [model], flagged, "presentation state", study.uid, study.patient_and_study, own
+    )
+    caption = identity["series_description"]
+    texts = [
+        pr.TextObject(
+            line, "PIXEL", bounding_box=(0, at * _LINE * rows, columns, (at + 1) * _LINE * rows)
+        )
+        for at, line in enumerate([caption, *textwrap.wrap(model.cannot_find, _LINE_LENGTH)])
+    ]
     boxes = []
     for count, mark in enumerate(image.marks, 1):
         label = mark_label(count, image.side, image.view)
-        uid = derived_uid(model, "mark", image.uid, mark)
+        uid = mark_uid(model, image.uid, mark)
         outline = np.clip(outline_of(mark), 0, (columns, rows))
         boxes.append(
             pr.GraphicObject("POLYLINE", outline, "PIXEL", tracking_id=label, tracking_uid=uid)
         )
         anchor = tuple(outline[3].tolist())  # under the box, so that it hides no part of the lesion
         words = f"{count}: {mark.score:.2g}"
+        if size := mark.size_mm(image.spacing):
+            words += f", {size[0]:.0f} x {size[1]:.0f} mm"
         texts.append(pr.TextObject(words, "PIXEL", anchor_point=anchor, anchor_point_visible=False))
 
     layer = pr.GraphicLayer("MARKS", order=1, display_color=CIELabColor(*_YELLOW))
     state = pr.GrayscaleSoftcopyPresentationState(
         referenced_images=referenced,
         series_number=SERIES_NUMBER,
-        series_description=caption,
         content_label="RESEARCH_MARKS",
         content_description=caption,
         graphic_layers=[layer],
@@ -64,8 +77,7 @@ def presentation_state(model: ModelSummary, study: ReportedStudy, image: Reporte
             )
         ],
         **_grey_levels(source, image.put_right),
-        # Not from the study's other images, so that a late view repeats no earlier state.
-        **instance(model, "presentation state", study.uid, study.patient_and_study, image),
+        **identity,
     )
     set_attributes(state, study.patient_and_study)
     state.PatientName = state.PatientName or "^^^^"  # also empty, but DCMTK refuses ""

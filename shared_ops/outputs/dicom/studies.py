@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import product
 from pathlib import Path
 
 from pydicom import Dataset
@@ -15,6 +14,7 @@ from pydicom import Dataset
 from shared_ops.cohort.records import CohortImage
 from shared_ops.errors import UserError
 from shared_ops.geometry.placement import Correction
+from shared_ops.outputs.combined import CombinedResults
 from shared_ops.outputs.dicom.sources import (
     can_be_referenced,
     is_image,
@@ -23,11 +23,10 @@ from shared_ops.outputs.dicom.sources import (
     patient_and_study,
     read_source,
 )
-from shared_ops.outputs.results import BreastScore, ImageResult, Mark, Results
+from shared_ops.outputs.results import BreastScore, ImageResult, Kind, Mark, ModelSummary
+from shared_ops.outputs.studies import missing_views
 from shared_ops.reading.dicom_values import text
 from shared_ops.reading.views import read_side, read_view
-
-STANDARD_VIEWS = tuple(product("RL", ("CC", "MLO")))
 
 
 @dataclass(frozen=True)
@@ -47,7 +46,9 @@ class ReportedImage:
     uid: str = ""
     side: str = ""
     view: str = ""
-    skipped_because: str = ""
+    spacing: tuple[float, float] | None = None
+    analysed_by: tuple[Kind, ...] = ()
+    skipped_because: str = ""  # by one model, or by all
     put_right: Correction = Correction.NONE
     marks: tuple[Mark, ...] = ()  # the flagged ones, the highest score first
     breast: ReportedBreast | None = None
@@ -55,43 +56,62 @@ class ReportedImage:
 
     @property
     def analysed(self) -> bool:
-        return not self.skipped_because
+        return bool(self.analysed_by)
 
 
 @dataclass(frozen=True)
 class ReportedStudy:
     uid: str
     patient_and_study: Mapping[str, str]
+    models: tuple[ModelSummary, ...]  # a detector's first
     images: tuple[ReportedImage, ...]
 
     @property
-    def analysed(self) -> list[ReportedImage]:
-        return [image for image in self.images if image.analysed]
+    def detector(self) -> ModelSummary | None:
+        return self.models[0] if self.models[0].kind == "detector" else None
 
     @property
-    def left_out(self) -> list[ReportedImage]:
-        """The skipped mammograms: not a volume or raw copy, nor a repeat of an analysed view."""
-        views = {(image.side, image.view) for image in self.analysed if image.side and image.view}
-        return [
-            image
-            for image in self.images
-            if not (image.analysed or (image.side, image.view) in views)
-            and not is_other_image(image.source)
-        ]
+    def classifier(self) -> ModelSummary | None:
+        return self.models[-1] if self.models[-1].kind == "classifier" else None
+
+    @property
+    def marks(self) -> list[tuple[ReportedImage, int, Mark]]:
+        """Each with its number on its image, the highest score first."""
+        marks = [(image, *one) for image in self.images for one in enumerate(image.marks, 1)]
+        return sorted(marks, key=lambda one: -one[2].score)
+
+    @property
+    def breasts(self) -> dict[ReportedBreast, list[ReportedImage]]:
+        breasts = defaultdict(list)
+        for image in self.images:
+            if image.breast:
+                breasts[image.breast].append(image)
+        return dict(breasts)
 
     @property
     def missing_views(self) -> list[str]:
-        """The standard views that were not analysed. An image of unknown view may be any one."""
-        missing = list(STANDARD_VIEWS)
-        for image in sorted(self.analysed, key=lambda one: (not one.side) + (not one.view)):
-            fitting = [
-                (side, view)
-                for side, view in missing
-                if image.side in (side, "") and image.view in (view, "")
-            ]
-            if fitting:
-                missing.remove(fitting[0])
-        return [" ".join(view) for view in missing]
+        """The standard views that a model did not analyse."""
+        views = ([(one.side, one.view) for one in self.analysed(model)] for model in self.models)
+        return list(dict.fromkeys(view for own in views for view in missing_views(own)))
+
+    def analysed(self, model: ModelSummary | None = None) -> list[ReportedImage]:
+        """By this model, or by any."""
+        return [
+            image
+            for image in self.images
+            if (model.kind in image.analysed_by if model else image.analysed)
+        ]
+
+    def left_out(self, model: ModelSummary | None = None) -> list[ReportedImage]:
+        """The skipped mammograms: not a volume or raw copy, nor a repeat of an analysed view."""
+        analysed = self.analysed(model)
+        views = {(image.side, image.view) for image in analysed if image.side and image.view}
+        return [
+            image
+            for image in self.images
+            if not (image in analysed or (image.side, image.view) in views)
+            and not is_other_image(image.source)
+        ]
 
 
 @dataclass(frozen=True)
@@ -101,14 +121,17 @@ class SourceFile:
     analysed_as: CohortImage | None = None
 
 
-def files_by_study(results: Results) -> tuple[dict[str, list[SourceFile]], list[SourceFile]]:
+def files_by_study(
+    results: CombinedResults,
+) -> tuple[dict[str, list[SourceFile]], list[SourceFile]]:
     """Group images by the UID in their header, whatever the manifest calls their study.
 
     Also returns the files that have no such UID. DICOM objects other than images are in neither.
     """
     studies: dict[str, list[SourceFile]] = defaultdict(list)
     homeless: list[SourceFile] = []
-    for file in (*_analysed_files(results), *_skipped_files(results)):
+    reasons = dict(results.skipped_files)
+    for file in (*_analysed_files(results, reasons), *_skipped_files(results, reasons)):
         if file.analysed_as:
             uid = file.analysed_as.header.study_id
         elif (source := read_source(file.path)) is None:
@@ -121,32 +144,39 @@ def files_by_study(results: Results) -> tuple[dict[str, list[SourceFile]], list[
     return dict(studies), homeless
 
 
-def _analysed_files(results: Results) -> list[SourceFile]:
-    files: dict[str, SourceFile] = {}
+def _analysed_files(results: CombinedResults, reasons: Mapping[str, str]) -> list[SourceFile]:
+    outcomes = {
+        name: ReportedImage(
+            side=image.side,
+            view=image.view,
+            spacing=image.header.spacing,
+            analysed_by=tuple(part.model.kind for part in results.parts if name in part.images),
+            skipped_because=reasons.get(name, ""),
+            put_right=results.provenance_of(image).put_right,
+        )
+        for name, image in results.images.items()
+    }
     for case in results.cases:
-        for image in case.images:
-            put_right = results.provenance_of(image).put_right
-            outcome = ReportedImage(side=image.side, view=image.view, put_right=put_right)
+        for name in (image.image for image in case.images):
             if isinstance(case, ImageResult):
-                outcome = replace(outcome, marks=_flagged_marks(case))
+                outcomes[name] = replace(outcomes[name], marks=_flagged_marks(case))
             else:
-                outcome = replace(outcome, breast=_reported_breast(case))
-            files[image.image] = SourceFile(image.path, outcome, image)
-    return list(files.values())
+                outcomes[name] = replace(outcomes[name], breast=_reported_breast(case))
+    return [SourceFile(image.path, outcomes[name], image) for name, image in results.images.items()]
 
 
-def _skipped_files(results: Results) -> list[SourceFile]:
+def _skipped_files(results: CombinedResults, reasons: Mapping[str, str]) -> list[SourceFile]:
     """Every file without a prediction, whether or not a reason was given."""
-    reasons = {file.image: file.reason for file in results.skipped_files}
-    listed = {image.image: image for image in results.listed}
+    paths = results.parts[0].paths
+    listed = {image.image: image for image in results.parts[0].listed}
     files = []
-    for name in sorted(results.paths.keys() - results.images.keys()):
+    for name in sorted(paths.keys() - results.images.keys()):
         outcome = ReportedImage(
             skipped_because=reasons.get(name) or "the model gave no result for it"
         )
         if name in listed:
             outcome = replace(outcome, side=listed[name].side, view=listed[name].view)
-        files.append(SourceFile(results.paths[name], outcome))
+        files.append(SourceFile(paths[name], outcome))
     return files
 
 
@@ -173,7 +203,9 @@ def _rounded(score: float) -> float:
     return float(f"{score:.4g}")
 
 
-def load_study(uid: str, files: Sequence[SourceFile]) -> ReportedStudy:
+def load_study(
+    uid: str, files: Sequence[SourceFile], models: Sequence[ModelSummary]
+) -> ReportedStudy:
     """Read the headers of a study's images. Refuses one whose results could be misfiled."""
     images: dict[str, ReportedImage] = {}
     # Analysed files come first: a skipped file with the same UID is a copy, and is not listed.
@@ -195,7 +227,7 @@ def load_study(uid: str, files: Sequence[SourceFile]) -> ReportedStudy:
             "Its images have different Patient IDs. Give each patient her own study UID."
         )
     named = next((source for source in sources if text(source, "PatientID")), sources[0])
-    return ReportedStudy(uid, patient_and_study(named), tuple(ordered))
+    return ReportedStudy(uid, patient_and_study(named), tuple(models), tuple(ordered))
 
 
 def _with_header(study_uid: str, file: SourceFile) -> ReportedImage:

@@ -1,12 +1,15 @@
 """Write each study's objects, and refuse to pass over one that gets none."""
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from pydicom import Dataset
 
 from shared_ops.errors import UserError
 from shared_ops.files import replacing
+from shared_ops.outputs.combined import CombinedResults, combine
+from shared_ops.outputs.dicom.cad_report import cad_report
 from shared_ops.outputs.dicom.presentation_state import presentation_state
 from shared_ops.outputs.dicom.structured_report import structured_report
 from shared_ops.outputs.dicom.studies import ReportedStudy, files_by_study, load_study
@@ -20,7 +23,13 @@ FAILURES_LISTED = 10
 
 
 def write_dicom_results(folder: Path, model: ModelSummary, results: Results) -> list[Path]:
-    """Write `SR.<UID>.dcm` for each study, and `PR.<UID>.dcm` for each image a detector analysed.
+    """`write_studies` for one model."""
+    return write_studies(folder, combine(replace(results, model=model)))
+
+
+def write_studies(folder: Path, results: CombinedResults) -> list[Path]:
+    """Write `SR.<UID>.dcm` for each study and, if a detector ran, `CAD.<UID>.dcm` for each study
+    and `PR.<UID>.dcm` for each image that it analysed.
 
     Returns the files written. If an analysed image gets no object, that is a `UserError` once
     the other studies are written. Picture files beside DICOM ones get only a warning.
@@ -30,7 +39,7 @@ def write_dicom_results(folder: Path, model: ModelSummary, results: Results) -> 
         studies, homeless = files_by_study(results)
         for uid, files in studies.items():
             try:
-                objects = _objects(model, load_study(uid, files))
+                objects = _objects(load_study(uid, files, results.models))
             except Exception as error:  # highdicom raises many kinds on an odd header
                 failure = f"The study of {files[0].path}: {error}"
                 if files[0].analysed_as:
@@ -38,8 +47,8 @@ def write_dicom_results(folder: Path, model: ModelSummary, results: Results) -> 
                 else:
                     logger.warning("No DICOM report says that nothing was analysed. %s", failure)
                 continue
-            for dataset in objects:
-                written.append(Path(folder) / f"{dataset.Modality}.{dataset.SOPInstanceUID}.dcm")
+            for prefix, dataset in objects:
+                written.append(Path(folder) / f"{prefix}.{dataset.SOPInstanceUID}.dcm")
                 with replacing(written[-1]) as partial:
                     dataset.save_as(partial, enforce_file_format=True)
 
@@ -69,7 +78,10 @@ def write_dicom_results(folder: Path, model: ModelSummary, results: Results) -> 
     return written
 
 
-def _objects(model: ModelSummary, study: ReportedStudy) -> list[Dataset]:
-    drawn = study.analysed if model.kind == "detector" else []
-    states = [presentation_state(model, study, image) for image in drawn]
-    return [structured_report(model, study), *states]
+def _objects(study: ReportedStudy) -> list[tuple[str, Dataset]]:
+    objects = [("SR", structured_report(study))]
+    if detector := study.detector:
+        drawn = study.analysed(detector)
+        objects += [("PR", presentation_state(detector, study, image)) for image in drawn]
+        objects.append(("CAD", cad_report(detector, study)))
+    return objects

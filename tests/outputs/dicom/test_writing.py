@@ -1,5 +1,4 @@
 import shutil
-import subprocess
 from dataclasses import replace
 
 import cv2
@@ -9,160 +8,34 @@ import pydicom
 import pytest
 from pydicom.sr.codedict import codes
 
-from shared_ops.cohort.records import CohortImage, Skipped
 from shared_ops.errors import UserError
 from shared_ops.geometry.placement import Correction
 from shared_ops.outputs.dicom import write_dicom_results
 from shared_ops.outputs.results import (
-    BreastScore,
     Calibration,
     ImageResult,
-    Mark,
-    ModelSummary,
     Provenance,
     Results,
 )
-from shared_ops.phantoms import SPICULATED_MASS, PhantomBreast, draw_view, phantom_dataset
-from shared_ops.reading import read_header
 from shared_ops.scoring.operating_point import OperatingPoint, Output
-
-DETECTOR = ModelSummary(
-    kind="detector",
-    name="MIME-ViT",
-    preset="small",
-    version="0.1.0",
-    fingerprint="0123abcd",
-    trained_on="40 images of 10 patients.",
-    operating_point="Flags a score of 0.5 or more; uncalibrated.",
-    calibrated=False,
-    prevalence=None,
-)
-CLASSIFIER = replace(
+from tests.outputs.dicom.helpers import (
+    BREASTS,
+    CLASSIFIER,
     DETECTOR,
-    kind="classifier",
-    name="MVPT-NET",
-    operating_point="Flags 0.5 or more.",
-    calibrated=True,
-    prevalence=0.006,
-    classes=("benign", "malignant"),
+    assert_valid,
+    classified,
+    detected,
+    edit,
+    groups,
+    needs_validators,
+    numbers,
+    read_back,
+    run,
+    statuses,
+    texts,
+    uid_of,
+    write_study,
 )
-VIEWS = ["L-CC", "L-MLO", "R-CC", "R-MLO"]
-
-needs_validators = pytest.mark.skipif(
-    not (shutil.which("dciodvfy") and shutil.which("dsrdump")),
-    reason="needs Debian's dicom3tools and dcmtk",
-)
-
-
-def write_study(folder, patient="A", *, monochrome1=False, **attributes):
-    """Four views with a cancer on the right. An attribute given as None is removed."""
-    (folder / patient).mkdir(parents=True, exist_ok=True)
-    paths, marks = {}, []
-    for seed, name in enumerate(VIEWS):
-        side, projection = name.split("-")
-        breast = PhantomBreast(side, SPICULATED_MASS if side == "R" else None)
-        view = draw_view(breast, projection, seed=seed)
-        image = phantom_dataset(view, patient_id=patient, monochrome1=monochrome1)
-        paths[f"{patient}/{name}"] = path = folder / patient / f"{name}.dcm"
-        image.save_as(path)
-        edit(path, **attributes)
-        marks += [(f"{patient}/{name}", *box, 0.875, True) for box in view.boxes]
-    return paths, marks
-
-
-def edit(path, **attributes):
-    image = pydicom.dcmread(path)
-    with pydicom.config.disable_value_validation():
-        for keyword, value in attributes.items():
-            if value is None:
-                delattr(image, keyword)
-            else:
-                setattr(image, keyword, value)
-        image.save_as(path)
-
-
-def detected(paths, marks=(), skipped=None):
-    skipped, images = skipped or {}, {}
-    for name in (name for name in paths if name not in skipped):
-        header = read_header(paths[name])
-        side, view = header.side or "", header.view or ""
-        images[name] = CohortImage(name, paths[name], header, side=side, view=view)
-    found = {name: [] for name in images}
-    for name, *box, score, flagged in marks:
-        found.get(name, []).append(Mark(tuple(box), score, flagged))
-    cases = [ImageResult(images[name], tuple(found[name])) for name in images]
-    return Results(DETECTOR, cases, [Skipped(*each) for each in skipped.items()], paths)
-
-
-def classified(paths, rows, calibrations=None, **kinds):
-    results = detected(paths)
-    cases = [
-        BreastScore(
-            tuple(results.images[name] for name in names.split("|")),
-            score,
-            flagged,
-            {"benign": 1 - score, **(kinds or {"malignant": score})},
-            calibration,
-        )
-        for (names, score, flagged), calibration in zip(
-            rows, calibrations or [Calibration(0.006)] * len(rows), strict=True
-        )
-    ]
-    return replace(results, model=CLASSIFIER, cases=cases)
-
-
-BREASTS = [("A/L-CC|A/L-MLO", 0.0004, False), ("A/R-CC|A/R-MLO", 0.625, True)]
-
-
-def read_back(files):
-    """The one report, and the presentation states by the UID of their image."""
-    (report,) = [hd.sr.srread(path) for path in files if path.name.startswith("SR")]
-    states = [pydicom.dcmread(path) for path in files if path.name.startswith("PR")]
-    images = [state.ReferencedSeriesSequence[0].ReferencedImageSequence[0] for state in states]
-    uids = [image.ReferencedSOPInstanceUID for image in images]
-    return report, dict(zip(uids, states, strict=True))
-
-
-def uid_of(path):
-    return pydicom.dcmread(path).SOPInstanceUID
-
-
-def texts(dataset):
-    return " ".join(item.value for item in dataset.iterall() if item.VR in ("UT", "ST", "LO"))
-
-
-def groups(report, prefix):
-    found = report.content.get_image_measurement_groups()
-    return [group for group in found if prefix in group.tracking_identifier]
-
-
-def statuses(report):
-    return {
-        group.source_images[0].referenced_sop_instance_uid: (
-            group.get_qualitative_evaluations()[0].value.meaning
-        )
-        for group in groups(report, "Image")
-    }
-
-
-def numbers(group):
-    return {one.name.meaning: one.value for one in group.get_measurements()}
-
-
-def run(*command):
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    return done.returncode, (done.stdout + done.stderr).splitlines()
-
-
-def assert_valid(files):
-    assert files
-    for path in files:
-        status, said = run("dciodvfy", path)
-        assert (status, [line for line in said if "Error" in line]) == (0, [])
-        is_report = path.name.startswith("SR")
-        status, said = run("dsrdump" if is_report else "dcmpschk", path)
-        assert (status, [line for line in said if line.startswith(("E:", "F:"))]) == (0, [])
-        assert is_report or "W: Test passed." in said
 
 
 @needs_validators
@@ -173,7 +46,7 @@ def test_a_detectors_objects_are_valid(tmp_path, case):
     marks = [] if case in ("no findings", "not analysed") else marks
     results = detected(paths, marks, dict.fromkeys(skipped, "a copy of é\\\x00\udcff.dcm"))
     files = write_dicom_results(tmp_path / "out", DETECTOR, results)
-    assert len(files) == 5 - len(skipped)
+    assert len(files) == 6 - len(skipped)
     assert_valid(files)
 
 
@@ -190,7 +63,7 @@ def test_objects_for_real_files_are_valid(shared, tmp_path, name):
     marks = [(name, 1200.5, 900, 1500, 1300, 0.7, True)]
     results = detected({name: shared / "data/dicom" / name}, marks)
     files = write_dicom_results(tmp_path, DETECTOR, results)
-    assert len(files) == 2
+    assert len(files) == 3
     assert_valid(files)
 
 
@@ -206,7 +79,10 @@ def test_coordinates_read_back_from_each_object_lie_on_the_lesion(tmp_path, mono
         image = pydicom.dcmread(paths[name])
         assert region.roi.ContentSequence[0].referenced_sop_instance_uid == image.SOPInstanceUID
         assert region.finding_sites[0].laterality == codes.SCT.Right
-        assert list(numbers(region).values()) == [score]
+        spacing = float(image.ImagerPixelSpacing[0])
+        width, height = spacing * (box[2] - box[0]), spacing * (box[3] - box[1])
+        expected = {"Score of the mark": score, "Width": width, "Height": height}
+        assert numbers(region) == pytest.approx(expected, abs=0.051)
         (drawn,) = states[image.SOPInstanceUID].GraphicAnnotationSequence[0].GraphicObjectSequence
         assert (drawn.GraphicAnnotationUnits, drawn.TrackingUID) == ("PIXEL", region.tracking_uid)
         brightness = 4095 - image.pixel_array if monochrome1 else image.pixel_array
@@ -235,7 +111,7 @@ def render(image, state, folder):
 )
 def test_dcmtk_shows_the_expected_picture_through_the_state(shared, tmp_path, case):
     image = shared / "cases/dicom" / f"{case}.dcm"
-    _, state = write_dicom_results(tmp_path, DETECTOR, detected({case: image}))
+    _, state, _ = write_dicom_results(tmp_path, DETECTOR, detected({case: image}))
     expected = cv2.imread(str(image.with_suffix(".png")), cv2.IMREAD_GRAYSCALE)
     assert np.abs(render(image, state, tmp_path) - expected).max() <= 2
     assert_valid([state])
@@ -249,7 +125,7 @@ def test_a_table_over_signed_pixels_keeps_its_place(tmp_path):
     stored = np.resize(np.arange(-150, 200, dtype="<i2"), (256, 192))
     settings = {"PixelRepresentation": 1, "PixelData": stored.tobytes(), "VOILUTSequence": [table]}
     image = write_study(tmp_path, **settings)[0]["A/L-CC"]
-    _, state = write_dicom_results(tmp_path / "out", DETECTOR, detected({"one": image}))
+    _, state, _ = write_dicom_results(tmp_path / "out", DETECTOR, detected({"one": image}))
     assert np.abs(render(image, state, tmp_path) - np.clip(stored + 100, 0, 255)).max() <= 1
 
 
@@ -372,7 +248,7 @@ def test_the_same_results_make_no_duplicates_wherever_the_files_lie(tmp_path):
     results = detected(paths | extras, marks, dict.fromkeys(extras, "not used"))
     assert write_dicom_results(tmp_path / "out", DETECTOR, results) == first
     assert sorted((tmp_path / "out").iterdir()) == sorted(first)
-    assert [path.name[3:-4] for path in first] == [uid_of(path) for path in first]
+    assert [path.stem.partition(".")[2] for path in first] == [uid_of(path) for path in first]
 
 
 def test_different_results_never_share_a_uid(tmp_path):
@@ -394,7 +270,7 @@ def test_different_results_never_share_a_uid(tmp_path):
     files = [path for variant in variants for path in write_dicom_results(tmp_path, *variant)]
     objects = [pydicom.dcmread(path) for path in files]
     uids = {uid for one in objects for uid in (one.SOPInstanceUID, one.SeriesInstanceUID)}
-    assert len(uids) == 2 * len(files) == 34
+    assert len(uids) == 2 * len(files) == 50
 
 
 @pytest.mark.parametrize(
@@ -409,7 +285,7 @@ def test_different_results_never_share_a_uid(tmp_path):
 def test_names_survive_in_any_character_set(tmp_path, character_set, name):
     paths, _ = write_study(tmp_path, SpecificCharacterSet=character_set, PatientName=name)
     files = write_dicom_results(tmp_path, DETECTOR, detected({"one": paths["A/L-CC"]}))
-    assert [pydicom.dcmread(path).PatientName for path in files] == [name, name]
+    assert [pydicom.dcmread(path).PatientName for path in files] == [name] * 3
 
 
 @needs_validators
@@ -426,7 +302,7 @@ def test_a_careless_header_still_gets_valid_results(tmp_path, attributes):
     paths, (mark, _) = write_study(tmp_path, **attributes)
     results = detected({mark[0]: paths[mark[0]]}, [mark])
     files = write_dicom_results(tmp_path / "out", DETECTOR, results)
-    assert [path.parent for path in files] == [tmp_path / "out"] * 2
+    assert [path.parent for path in files] == [tmp_path / "out"] * 3
     assert_valid(files)
 
 
@@ -453,7 +329,7 @@ def test_a_bad_study_is_an_error_once_the_next_has_its_results(tmp_path, spoil, 
         spoil(bad["A/R-CC"])
     with pytest.raises(UserError, match=says):
         write_dicom_results(tmp_path / "out", DETECTOR, results)
-    assert [pydicom.dcmread(path).PatientID for path in (tmp_path / "out").iterdir()] == ["B"] * 5
+    assert [pydicom.dcmread(path).PatientID for path in (tmp_path / "out").iterdir()] == ["B"] * 6
 
 
 def test_a_library_that_fails_or_a_missing_study_uid_is_an_error(tmp_path, monkeypatch):
@@ -471,7 +347,7 @@ def test_pictures_alone_are_an_error_and_beside_dicom_files_a_warning(tmp_path, 
     with pytest.raises(UserError, match=r"such as 'film.png', are not DICOM"):
         write_dicom_results(tmp_path / "out", DETECTOR, detected(paths))
     results = detected(paths | write_study(tmp_path)[0])
-    assert len(write_dicom_results(tmp_path / "out", DETECTOR, results)) == 5
+    assert len(write_dicom_results(tmp_path / "out", DETECTOR, results)) == 6
     assert "such as 'film.png', are not DICOM" in caplog.text
 
 
@@ -567,7 +443,7 @@ def test_a_state_shows_the_picture_as_it_was_put_right(tmp_path, put_right):
     else:
         edit(path, PixelData=(4095 - stored).tobytes())
     results = replace(detected({"one": path}), provenance={"one": Provenance("", put_right)})
-    _, state = write_dicom_results(tmp_path / "out", DETECTOR, results)
+    _, state, _ = write_dicom_results(tmp_path / "out", DETECTOR, results)
     assert np.abs(render(path, state, tmp_path) - stored * (255 / 4095)).max() <= 2
     assert_valid([state])
 
@@ -587,4 +463,4 @@ def test_a_skipped_file_with_a_damaged_header_stops_no_other_study(tmp_path):
         paths[tag.hex()].write_bytes(damaged.replace(tag, tag[:4] + b"ZZ"))
     results = detected(paths, skipped=dict.fromkeys(list(paths)[1:], "damaged"))
     files = write_dicom_results(tmp_path / "out", DETECTOR, results)
-    assert [pydicom.dcmread(path).PatientID for path in files] == ["B", "B"]
+    assert [pydicom.dcmread(path).PatientID for path in files] == ["B"] * 3
