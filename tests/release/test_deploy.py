@@ -17,7 +17,7 @@ from shared_ops.errors import UserError
 from shared_ops.phantoms import write_phantoms
 from shared_ops.release import deploy
 from shared_ops.release.deploy import command, container
-from shared_ops.release.deploy.models import load_models
+from shared_ops.release.deploy.models import find_models, load_models
 from shared_ops.release.deploy.status import recording_status
 
 KINDS = ("detector", "classifier")
@@ -112,19 +112,22 @@ def deployed(python, bundles, tmp_path_factory):
     return folder, python("-m", "shared_ops.release.deploy", *words, cwd=folder)
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_scores_and_dicom_objects_are_those_of_mammo_predict(deployed, kind, request, tmp_path):
+def test_scores_and_dicom_objects_are_those_of_mammo_predict(
+    deployed, detector_run, classifier_run, tmp_path
+):
     folder, _ = deployed
-    run = request.getfixturevalue(f"{kind}_run")
     flags = ["--output_dir", tmp_path, "--dicom", "true", "--report", "false", "--device", "cpu"]
-    cli.main(["predict", *map(str, [run, folder / "studies", *flags])])
-    ours = folder / "out" / kind
-    for table in tmp_path.glob("*.csv"):
-        pd.testing.assert_frame_equal(pd.read_csv(ours / table.name), pd.read_csv(table), atol=1e-6)
-    rows = pd.read_csv(ours / "predictions.csv").groupby("study_id").size()
-    assert list(rows) == [4 if kind == "detector" else 2] * 3
-    names = sorted(path.name for path in (ours / "dicom").iterdir())
-    assert len(names) == (15 if kind == "detector" else 3)
+    runs = f"{detector_run},{classifier_run}"
+    cli.main(["predict", *map(str, [runs, folder / "studies", *flags])])
+    tables = {f"detector/{table.name}": table for table in tmp_path.glob("*.csv")}
+    for name, table in (tables | {"classifier/predictions.csv": tmp_path / "breasts.csv"}).items():
+        ours = pd.read_csv(folder / "out" / name)
+        pd.testing.assert_frame_equal(ours, pd.read_csv(table), atol=1e-6)
+    for kind, rows in zip(KINDS, (4, 2), strict=True):
+        table = pd.read_csv(folder / "out" / kind / "predictions.csv")
+        assert list(table.groupby("study_id").size()) == [rows] * 3
+    names = sorted(path.name for path in (folder / "out").rglob("*.dcm"))
+    assert len(names) == 3 * (1 + 4 + 1)  # a report, four states and a CAD SR for each study
     assert names == sorted(path.name for path in (tmp_path / "dicom").iterdir())  # hashes
 
 
@@ -160,6 +163,14 @@ def awkward(python, bundles, tmp_path_factory):
         name: ["-i", study, "-o", f"{name}-out", "-m", str(bundles / "classifier")]
         for name, study in (inputs | {"misspelt": "whole", "stopped": "whole"}).items()
     }
+    runs["pair"] = [
+        "-i",
+        "whole",
+        "-o",
+        "pair-out",
+        "-m",
+        f"{bundles / 'classifier'},{bundles / 'detector'}",
+    ]
     runs["misspelt"].append("--gpu")
     (folder / "runs.json").write_text(json.dumps(runs))
     config = Path(deploy.__file__).with_name("app.yaml")
@@ -183,6 +194,12 @@ def test_a_study_that_cannot_be_analysed_fails_and_its_report_says_so(awkward):
     assert "could be analysed" in ends["raw"]
     (report,) = (folder / "raw-out/classifier/dicom").iterdir()
     assert pydicom.dcmread(report).SeriesDescription.endswith("not analysed")
+
+
+def test_two_runs_may_be_named_with_a_comma(awkward):
+    folder, ends, _ = awkward
+    assert ends["pair"] is None
+    assert list(status_in(folder / "pair-out")["models"]) == list(KINDS)
 
 
 def test_a_volume_and_a_raw_copy_leave_a_study_whole(awkward):
@@ -210,10 +227,10 @@ def test_missing_or_partial_results_never_pass_for_success(awkward, name, exit_s
 
 
 @pytest.fixture
-def start(tmp_path, monkeypatch):
+def start(tmp_path, monkeypatch, detector_run):
     """Start the application in this process, where its SDK cannot be imported."""
-    for name in ("input", "models"):
-        (tmp_path / name).mkdir()
+    (tmp_path / "input").mkdir()
+    (tmp_path / "models").symlink_to(detector_run)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     monkeypatch.setitem(sys.modules, "monai.deploy.conditions", None)
@@ -285,3 +302,8 @@ def test_the_models_folder_holds_one_model_of_a_kind(detector_run, tmp_path):
         (tmp_path / name).symlink_to(detector_run)
     with pytest.raises(UserError, match="both detectors"):
         load_models(tmp_path)
+
+
+def test_the_shipped_detector_may_be_one_of_a_pair(classifier_run):
+    found = find_models(Path(f"shipped,{classifier_run}"))
+    assert (found["detector"].name, found["classifier"]) == ("mime_vit_detection", classifier_run)

@@ -83,11 +83,11 @@ def structured_report(study: ReportedStudy) -> Dataset:
         observation_context=sr.ObservationContext(
             observer_device_context=sr.ObserverContext(codes.DCM.Device, observer)
         ),
-        procedure_reported=codes.SCT.Mammography,
+        procedure_reported=codes.SCT.ImagingProcedure,  # CID 100 has no mammography
         imaging_measurements=groups,
         title=None if study.marks else codes.DCM.OncologyMeasurementReport,
     )[0]
-    *context, measurements = content.ContentSequence
+    measurements = content.ContentSequence[-1]
     measurements.ContentSequence = sr.ContentSequence(
         [*algorithm(first), *measurements.ContentSequence]
     )
@@ -96,7 +96,7 @@ def structured_report(study: ReportedStudy) -> Dataset:
     evaluations.ContentSequence = sr.ContentSequence(
         [_text(codes.DCM.Conclusion, conclusion(study).sentences), *map(_comment, remarks)]
     )
-    content.ContentSequence = [*context, evaluations, measurements]
+    content.ContentSequence.append(evaluations)
     for element in content.iterall():
         if element.keyword == "ContinuityOfContent":
             element.value = "SEPARATE"  # or OHIF runs the values together, without their names

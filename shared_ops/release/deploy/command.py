@@ -19,32 +19,35 @@ def main() -> None:
         from monai.deploy.core import parse_args
 
         parse_args()  # prints the SDK's options, and exits
-    study, output, models = _folders()
+    study, output, models, others = _arguments()
     with recording_status(output) as status:
         from shared_ops.faults import diagnosed
 
         with diagnosed():
-            _check(study, output, models)
+            _check(study, output)
+            from shared_ops.release.deploy.models import load_models
+
+            predictor = load_models(models)
             from shared_ops.release.deploy.application import run_application
 
-            status.models = run_application(study, output, models)
+            status.models = run_application(study, output, predictor, others)
 
 
-def _folders() -> tuple[Path, Path, Path]:
+def _arguments() -> tuple[Path, Path, Path, list[str]]:
     """With the SDK's flags, variables and defaults. The SDK judges the other arguments later."""
     parser = argparse.ArgumentParser(add_help=False)
     defaults = {"input": "input", "output": "output", "model": "models"}
     for name in defaults:
         parser.add_argument(f"-{name[0]}", f"--{name}", nargs="?")
-    given = vars(parser.parse_known_args()[0])
+    given, others = parser.parse_known_args()
     study, output, models = (
-        Path(given[name] or os.environ.get(f"HOLOSCAN_{name.upper()}_PATH", default)).absolute()
+        Path(getattr(given, name) or os.environ.get(f"HOLOSCAN_{name.upper()}_PATH", default))
         for name, default in defaults.items()
     )
-    return study, output, models
+    return study.absolute(), output.absolute(), models, others
 
 
-def _check(study: Path, output: Path, models: Path) -> None:
+def _check(study: Path, output: Path) -> None:
     from shared_ops.cohort.paths import find_table
 
     if not all(map(is_status_file, output.iterdir())):
@@ -59,5 +62,3 @@ def _check(study: Path, output: Path, models: Path) -> None:
             f"{manifest} would choose the files, and a report must cover the whole study. Move it "
             "away, or use `mammo predict`."
         )
-    if not models.is_dir():
-        raise UserError(f"{models} is not a folder. Give an unzipped bundle as --model.")

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from shared_ops.errors import UserError
 from shared_ops.faults import exiting_on_mistakes
 from shared_ops.files import copy_file
-from shared_ops.release.deploy.models import find_models
+from shared_ops.release.deploy.models import MODELS_HELP, find_models
 from shared_ops.release.privacy import shareable_record
 from shared_ops.workflow.runs.folder import weights_file, write_record
 
@@ -38,7 +38,7 @@ def main(argv: list[str] | None = None) -> None:
         "python -m shared_ops.release.deploy.container", description=__doc__, allow_abbrev=False
     )
     add = parser.add_argument
-    add("models", type=Path, help="a run or packed bundle, or a folder with one of either kind")
+    add("models", type=Path, help=MODELS_HELP)
     add("--output_dir", type=Path, required=True, help="a new folder, for the packager's --models")
     given = parser.parse_args(argv)
     with exiting_on_mistakes():

@@ -1,34 +1,37 @@
 """The models that the Deploy application and the Orthanc pilot serve."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import shared_ops
 from shared_ops.errors import UserError
+from shared_ops.workflow.bundles import run_location
 from shared_ops.workflow.runs.folder import RECORD, read_record
 
 if TYPE_CHECKING:
     from shared_ops.workflow.jobs.predictor import Predictor
 
-Models = Mapping[str, "Predictor"]  # by kind
+MODELS_HELP = "a run, a packed bundle or `shipped`; DETECTOR,CLASSIFIER; or a folder with both"
 
 
-def load_models(folder: Path) -> Models:
-    return {kind: shared_ops.load_model(one) for kind, one in find_models(folder).items()}
+def load_models(models: Path) -> "Predictor":
+    return shared_ops.load_model(list(find_models(models).values()))
 
 
-def find_models(folder: Path) -> dict[str, Path]:
-    """Kind -> folder, from a packed bundle or run, or from a folder with one of either kind."""
-    records = [folder / RECORD] if (folder / RECORD).is_file() else folder.glob(f"*/{RECORD}")
+def find_models(models: Path) -> dict[str, Path]:
+    """Kind -> folder. MODELS_HELP says what `models` may be."""
+    places = [models] if models.exists() else map(Path, str(models).split(","))
     found: dict[str, Path] = {}
-    for bundle in sorted(record.parent for record in records):
+    for bundle in (one for place in places for one in _bundles_in(run_location(place))):
         kind = read_record(bundle).kind
         if found.setdefault(kind, bundle) != bundle:
-            raise UserError(f"{found[kind]} and {bundle} are both {kind}s. Keep one in {folder}.")
-    if not found:
-        raise UserError(
-            f"{folder} holds no model. Give an unzipped bundle from `mammo pack`, or a folder "
-            "with a detector's and a classifier's."
-        )
+            raise UserError(f"{found[kind]} and {bundle} are both {kind}s. Give only one of them.")
     return found
+
+
+def _bundles_in(folder: Path) -> list[Path]:
+    records = [folder / RECORD] if (folder / RECORD).is_file() else folder.glob(f"*/{RECORD}")
+    if not (bundles := sorted(record.parent for record in records)):
+        fault = "holds no model" if folder.is_dir() else "is not a folder"
+        raise UserError(f"{folder} {fault}. Give {MODELS_HELP}.")
+    return bundles

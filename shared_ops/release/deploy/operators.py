@@ -13,9 +13,10 @@ from monai.deploy.operators import DICOMDataLoaderOperator
 
 from shared_ops.cohort.paths import walk
 from shared_ops.errors import UserError
+from shared_ops.outputs.combined import combine
 from shared_ops.outputs.folder import write_results
 from shared_ops.reading.quiet import quiet_libraries
-from shared_ops.release.deploy.models import Models
+from shared_ops.workflow.jobs.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ class StudyLoader(DICOMDataLoaderOperator):
 
 
 class MammographyOperator(Operator):
-    """Does what `mammo predict --dicom true` does, into a subfolder for each model.
+    """Does what `mammo predict --dicom true` does, into the first model's subfolder.
 
     The folder, not the loader, decides which files there are. The loader drops views that share
     a position, and a report on the rest would pass for one on the whole study.
@@ -46,7 +47,7 @@ class MammographyOperator(Operator):
         self,
         fragment: Fragment,
         *args: Any,
-        models: Models,
+        models: Predictor,
         input_folder: Path,
         output_folder: Path,
         **kwargs: Any,
@@ -60,21 +61,24 @@ class MammographyOperator(Operator):
 
     def compute(self, op_input: Any, op_output: Any, context: Any) -> None:
         _say_what_was_dropped(op_input.receive(STUDIES), self.input_folder)
-        results = {kind: model.predict(self.input_folder) for kind, model in self.models.items()}
-        for kind, each in results.items():
-            write_results(self.output_folder / kind, each, report=False, dicom=True)
-        if all(each.predictions.empty for each in results.values()):
+        results = combine(self.models.predict(self.input_folder))
+        first, *others = results.parts
+        for part in others:  # its tables alone: the DICOM results of both are one set
+            write_results(self.output_folder / part.model.kind, part, report=False)
+        folder = self.output_folder / first.model.kind
+        write_results(folder, results, report=False, dicom=True)
+        if not results.cases:
             raise UserError(
-                f"Nothing in {self.input_folder} could be analysed. Each skipped.csv under "
-                f"{self.output_folder} says why."
+                f"Nothing in {self.input_folder} could be analysed. {folder / 'skipped.csv'} "
+                "says why."
             )
         self.done = {
-            kind: {
-                "fingerprint": self.models[kind].summary.fingerprint,
-                "images_analysed": len(each.images),
-                "files_skipped": len(each.skipped),
+            part.model.kind: {
+                "fingerprint": part.model.fingerprint,
+                "images_analysed": len(part.images),
+                "files_skipped": len(part.skipped),
             }
-            for kind, each in results.items()
+            for part in results.parts
         }
 
 

@@ -6,26 +6,25 @@ from pathlib import Path
 import pandas as pd
 
 from shared_ops.errors import UserError
-from shared_ops.outputs.dicom import write_dicom_results
+from shared_ops.outputs.combined import combine
+from shared_ops.outputs.dicom import write_studies
 from shared_ops.outputs.results import IMAGE_SEPARATOR, Results
-from shared_ops.release.deploy.models import Models
 from shared_ops.release.orthanc.download import download
-from shared_ops.release.orthanc.folder import DOWNLOADS, LogRow
+from shared_ops.release.orthanc.folder import DOWNLOADS, RESULTS, LogRow
 from shared_ops.release.orthanc.server import Orthanc, StoredStudy
+from shared_ops.workflow.jobs.predictor import Predictor
 
 
 def analyse(
-    orthanc: Orthanc, models: Models, study: StoredStudy, scratch: Path, *, store: bool
+    orthanc: Orthanc, models: Predictor, study: StoredStudy, scratch: Path, *, store: bool
 ) -> Iterator[LogRow]:
     """Yields the rows before it stores anything, so that a failure to store loses no score."""
     download(orthanc, study, scratch / DOWNLOADS)
     uids = {image.id: image.uid for image in study.images}
-    objects = []
-    for kind, model in models.items():
-        results = model.predict(scratch / DOWNLOADS)
-        yield from ({"model": kind, **row} for row in _rows(kind, results, uids))
-        if store:
-            objects += write_dicom_results(scratch / kind, model.summary, results)
+    results = combine(models.predict(scratch / DOWNLOADS))
+    for part in results.parts:
+        yield from ({"model": part.model.kind, **row} for row in _rows(part, uids))
+    objects = write_studies(scratch / RESULTS, results) if store else []
     if store and not objects:
         raise UserError("No image could be analysed, and no report made. Send the study again.")
     for path in objects:
@@ -34,10 +33,10 @@ def analyse(
             raise UserError(f"Orthanc did not file {path.name} with it. See Orthanc's log.")
 
 
-def _rows(kind: str, results: Results, uids: Mapping[str, str]) -> Iterator[LogRow]:
+def _rows(results: Results, uids: Mapping[str, str]) -> Iterator[LogRow]:
     """Inference's tables as one, with SOP Instance UIDs in place of file names."""
     tables = {
-        "image" if kind == "detector" else "breast": results.predictions,
+        "image" if results.model.kind == "detector" else "breast": results.predictions,
         "mark": results.detections,
         "skipped": results.skipped,
         "notice": pd.DataFrame({"reason": results.notices}),

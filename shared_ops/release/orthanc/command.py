@@ -10,7 +10,7 @@ from pathlib import Path
 
 from shared_ops.errors import UserError
 from shared_ops.faults import exiting_on_mistakes
-from shared_ops.release.deploy.models import load_models
+from shared_ops.release.deploy.models import MODELS_HELP, load_models
 from shared_ops.release.orthanc.folder import holding
 from shared_ops.release.orthanc.pilot import POLL_SECONDS, Pilot
 from shared_ops.release.orthanc.server import Orthanc, ServerFault
@@ -61,7 +61,7 @@ def _arguments(argv: list[str] | None) -> argparse.Namespace:
     )
     add = parser.add_argument
     add("url", help="of Orthanc's REST API")
-    add("models", type=Path, help="a packed bundle, or a folder with one of either kind")
+    add("models", type=Path, help=MODELS_HELP)
     add("--output_dir", type=Path, required=True, help="for the log and the pilot's place")
     add("--store", action="store_true", help="also add DICOM results to each study in Orthanc")
     add("--backlog", action="store_true", help="at the first start, take earlier studies too")

@@ -17,7 +17,8 @@ from shared_ops.errors import UserError
 from shared_ops.files import claiming, write_json
 
 PLACE = "pilot.json"
-DOWNLOADS = "study"  # in a scratch folder, beside a folder of results for each kind of model
+DOWNLOADS, RESULTS = "study", "results"  # in a scratch folder
+_SCRATCH = {DOWNLOADS, RESULTS, "detector", "classifier"}  # the last two in format version 1
 _ORTHANC_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{8}){4}")
 _LOG_COLUMNS = ("time", "patient_id", "accession", "study_id", "outcome")
 
@@ -113,7 +114,7 @@ def _is_scratch(path: Path) -> bool:
     if path.is_symlink() or not (path / DOWNLOADS).is_dir():
         return False
     parts = {one.name for one in path.glob("[!.]*")}
-    return parts <= {DOWNLOADS, "detector", "classifier"} and all(
+    return parts <= _SCRATCH and all(
         _ORTHANC_ID.fullmatch(one.name) for one in (path / DOWNLOADS).iterdir()
     )
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from shared_ops.errors import UserError
 from shared_ops.outputs.results import IMAGE_SEPARATOR
-from shared_ops.release.deploy.models import Models
 from shared_ops.release.orthanc.analysis import analyse
 from shared_ops.release.orthanc.changes import next_changes
 from shared_ops.release.orthanc.folder import Arrival, LogRow, Note, PilotFolder, Place
 from shared_ops.release.orthanc.server import Orthanc, ServerFault, StoredStudy
+from shared_ops.workflow.jobs.predictor import Predictor
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Pilot:
     def __init__(
         self,
         orthanc: Orthanc,
-        models: Models,
+        models: Predictor,
         folder: Path,
         *,
         store: bool = False,
@@ -41,7 +41,7 @@ class Pilot:
         self.orthanc, self.models, self.folder = orthanc, models, PilotFolder(folder)
         self.store, self.modalities = store, modalities
         self.delays: dict[str, Delay] = {}
-        fingerprints = {kind: model.summary.fingerprint for kind, model in models.items()}
+        fingerprints = {model.kind: model.fingerprint for model in models.summaries}
         setup = {"url": orthanc.url.rstrip("/"), "models": fingerprints, "store": store}
         if (place := self.folder.place()) is None:
             first = orthanc.last_change()

@@ -11,6 +11,7 @@ import time
 from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pandas as pd
 import pydicom
@@ -118,7 +119,7 @@ def server(running):
 
 @pytest.fixture(scope="session")
 def models(detector_run, classifier_run):
-    return {**load_models(detector_run), **load_models(classifier_run)}
+    return load_models(Path(f"{classifier_run},{detector_run}"))
 
 
 @pytest.fixture(scope="session")
@@ -129,8 +130,8 @@ def studies(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def classifier(models):
-    return {"classifier": models["classifier"]}
+def classifier(classifier_run):
+    return load_models(classifier_run)
 
 
 @pytest.fixture(scope="session")

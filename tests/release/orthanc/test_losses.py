@@ -93,13 +93,13 @@ def test_scores_are_kept_and_no_empty_study_is_made_if_it_goes_before_they_are_s
 ):
     pilot = Pilot(server.api, classifier, tmp_path, store=True)
     server.send(studies[0])
-    predict = classifier["classifier"].predict
+    predict = classifier.predict
 
     def slowly(folder):
         server.delete(f"/studies/{server.id_of(studies[0][0])}")
         return predict(folder)
 
-    monkeypatch.setattr(classifier["classifier"], "predict", slowly)
+    monkeypatch.setattr(classifier, "predict", slowly)
     pilot.catch_up()
     assert runs(tmp_path) == [("P21-000", "failed")]
     assert list(logged(tmp_path)["entry"]) == ["breast", "breast", "failure"]

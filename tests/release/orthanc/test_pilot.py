@@ -36,7 +36,7 @@ def test_results_join_the_study_once_and_again_after_a_late_image(
 
 
 def test_by_default_only_new_studies_are_logged_and_nothing_is_stored(
-    server, models, studies, classifier_run, tmp_path, logged, runs
+    server, classifier, studies, classifier_run, tmp_path, logged, runs
 ):
     command = [server.url, str(classifier_run), "--once", "--output_dir"]
     server.send(studies[0])
@@ -47,7 +47,7 @@ def test_by_default_only_new_studies_are_logged_and_nothing_is_stored(
     assert server.api.json("/statistics")["CountInstances"] == 8
 
     rows = logged(tmp_path / "new").query("entry == 'breast'").set_index("side")
-    expected = models["classifier"].predict(studies[1][0].parent).predictions.set_index("side")
+    expected = classifier.predict(studies[1][0].parent).predictions.set_index("side")
     assert dict(rows["p_malignant"]) == pytest.approx(dict(expected["p_malignant"]), abs=1e-6)
     left = [pydicom.dcmread(path).SOPInstanceUID for path in studies[1][:2]]
     assert rows["images"]["L"].split("|") == left
@@ -94,7 +94,7 @@ def test_a_failed_study_is_logged_blocks_no_other_and_can_be_retried(
 ):
     pilot = Pilot(server.api, models, tmp_path, store=True)
     server.send([*studies[0], *studies[1]])
-    failing(monkeypatch, models["classifier"], RuntimeError("no memory"))
+    failing(monkeypatch, models, RuntimeError("no memory"))
     pilot.catch_up()
     pilot.catch_up()
     assert runs(tmp_path) == [("P21-000", "failed"), ("P21-001", "stored")]
@@ -112,7 +112,7 @@ def test_a_study_that_kills_the_process_is_given_up_but_ctrl_c_does_not_count(
     Pilot(server.api, models, tmp_path)
     server.send(studies[0])
     ends = [KeyboardInterrupt(), SystemExit(), SystemExit(), SystemExit()]
-    failing(monkeypatch, models["detector"], *ends)
+    failing(monkeypatch, models, *ends)
     for end in ends:
         with pytest.raises(type(end)):
             Pilot(server.api, models, tmp_path).catch_up()
@@ -136,7 +136,7 @@ def test_other_modalities_are_left_alone_and_unusable_mammograms_are_listed(
     assert list(logged(tmp_path)["entry"]) == ["skipped", "skipped"]
     described = [one["MainDicomTags"] for one in server.api.json("/series?expand")]
     reports = [tags["SeriesDescription"] for tags in described if tags["Modality"] == "SR"]
-    assert [text.endswith("not analysed") for text in reports] == [True, True]
+    assert [text.endswith("not analysed") for text in reports] == [True, True]  # with the CAD SR
 
 
 @pytest.mark.parametrize("earlier", [{"since": 10**6}, {"since": 0, "last_id": "of another"}])
