@@ -163,14 +163,8 @@ def awkward(python, bundles, tmp_path_factory):
         name: ["-i", study, "-o", f"{name}-out", "-m", str(bundles / "classifier")]
         for name, study in (inputs | {"misspelt": "whole", "stopped": "whole"}).items()
     }
-    runs["pair"] = [
-        "-i",
-        "whole",
-        "-o",
-        "pair-out",
-        "-m",
-        f"{bundles / 'classifier'},{bundles / 'detector'}",
-    ]
+    pair = f"{bundles / 'classifier'},{bundles / 'detector'}"
+    runs = {"pair": ["-i", "whole", "-o", "pair-out", "-m", pair], **runs}  # "stopped" is last
     runs["misspelt"].append("--gpu")
     (folder / "runs.json").write_text(json.dumps(runs))
     config = Path(deploy.__file__).with_name("app.yaml")

@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from shared_ops.errors import UserError
-from shared_ops.faults import exiting_on_mistakes
+from shared_ops.faults import diagnosed
 from shared_ops.release.deploy.models import MODELS_HELP, load_models
 from shared_ops.release.orthanc.folder import holding
 from shared_ops.release.orthanc.pilot import POLL_SECONDS, Pilot
@@ -20,23 +20,30 @@ logger = logging.getLogger(__name__)
 
 def main(argv: list[str] | None = None) -> None:
     given = _arguments(argv)
-    with exiting_on_mistakes():
-        orthanc = Orthanc(given.url)
-        orthanc.last_change()  # a wrong address or password ends it here
-        with holding(given.output_dir):
-            options = {name: getattr(given, name) for name in ("store", "backlog", "modalities")}
-            pilot = Pilot(orthanc, load_models(given.models), given.output_dir, **options)
-            if given.retry_failed:
-                pilot.retry_failed()
-            logger.info("Following %s from its change %d.", given.url, pilot.place.since)
-            if not given.once:
-                _follow(pilot)
-            pilot.catch_up()
-            if delayed := len(pilot.delays) + len(pilot.place.instances):
-                raise UserError(
-                    f"Studies or images delayed by a fault of Orthanc's: {delayed}. See its log, "
-                    "and run the same command again."
-                )
+    try:  # Ctrl-C passes, since it is the usual way to end a pilot
+        with diagnosed():
+            _run(given)
+    except UserError as error:
+        raise SystemExit(f"Error: {error}") from None
+
+
+def _run(given: argparse.Namespace) -> None:
+    orthanc = Orthanc(given.url)
+    orthanc.last_change()  # a wrong address or password ends it here
+    with holding(given.output_dir):
+        options = {name: getattr(given, name) for name in ("store", "backlog", "modalities")}
+        pilot = Pilot(orthanc, load_models(given.models), given.output_dir, **options)
+        if given.retry_failed:
+            pilot.retry_failed()
+        logger.info("Following %s from its change %d.", given.url, pilot.place.since)
+        if not given.once:
+            _follow(pilot)
+        pilot.catch_up()
+        if delayed := len(pilot.delays) + len(pilot.place.instances):
+            raise UserError(
+                f"Studies or images delayed by a fault of Orthanc's: {delayed}. See its log, "
+                "and run the same command again."
+            )
 
 
 def _follow(pilot: Pilot) -> None:

@@ -39,7 +39,7 @@ class Server:
             free = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(2)]
             http, self.dicom = (one.getsockname()[1] for one in free)
         self.folder, self.url = folder, f"http://127.0.0.1:{http}"
-        self.api = Orthanc(self.url)
+        self.api, self.held = Orthanc(self.url), None
         self.config = {
             "StorageDirectory": str(folder / "storage"),
             "IndexDirectory": str(folder / "storage"),
@@ -65,13 +65,24 @@ class Server:
         wait_until(lambda: self.api.json("/system"))
 
     def stop(self):
-        self.process.terminate()
+        self.process.kill()  # it takes three seconds to stop by itself
         self.process.wait()
 
     def send(self, files, settle=True):
         subprocess.run(["storescu", "-R", "127.0.0.1", str(self.dicom), *files], check=True)
         if settle:
             self.settle()
+
+    def holding(self, files):
+        """Have just these files, settled. A test that only read them leaves them to the next."""
+        if self.held != (files, self.api.last_change(), len(self.api.json("/instances"))):
+            self.empty()
+            self.send(files)
+            self.held = files, self.api.last_change(), len(files)
+
+    def empty(self):
+        for patient in self.api.json("/patients"):
+            self.delete(f"/patients/{patient}")
 
     def settle(self):
         wait_until(lambda: all(one["IsStable"] for one in self.api.json("/studies?expand")))
@@ -112,8 +123,7 @@ def running(tmp_path_factory):
 
 @pytest.fixture
 def server(running):
-    for patient in running.api.json("/patients"):
-        running.delete(f"/patients/{patient}")
+    running.empty()
     return running
 
 
@@ -191,10 +201,10 @@ class Relay(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def gateway(server):
+def gateway(running):
     """`faults` maps a pattern to what the next such requests meet: a status, a name or a call."""
     with HTTPServer(("127.0.0.1", 0), Relay) as gateway:
-        gateway.behind, gateway.asked, gateway.faults = server.api.parts.netloc, [], {}
+        gateway.behind, gateway.asked, gateway.faults = running.api.parts.netloc, [], {}
         gateway.url = f"http://127.0.0.1:{gateway.server_port}"
         gateway.api = Orthanc(gateway.url)
         threading.Thread(target=gateway.serve_forever, args=[0.01], daemon=True).start()

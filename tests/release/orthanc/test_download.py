@@ -100,4 +100,4 @@ def test_a_volume_and_a_raw_copy_are_listed_and_leave_the_study_whole(
     }
     described = [one["MainDicomTags"] for one in server.api.json("/series?expand")]
     reports = [tags["SeriesDescription"] for tags in described if tags["Modality"] == "SR"]
-    assert [text.endswith("flagged") for text in reports] == [True, True]
+    assert [text.endswith("flagged") for text in reports] == [True, True]  # with the CAD SR

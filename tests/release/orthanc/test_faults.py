@@ -26,9 +26,9 @@ def test_a_passing_fault_of_any_kind_on_any_request_leaves_no_trace(
 
 @pytest.mark.parametrize("fault", [500, 404, 401, "web page"])
 def test_the_pilot_outlasts_an_outage_that_begins_amid_a_study(
-    server, gateway, classifier_run, studies, tmp_path, monkeypatch, runs, fault
+    running, gateway, classifier_run, studies, tmp_path, monkeypatch, runs, fault
 ):
-    server.send(studies[0])
+    running.holding(studies[0])
     polls = []
 
     def sleep(seconds):
@@ -54,11 +54,11 @@ def test_the_pilot_outlasts_an_outage_that_begins_amid_a_study(
     ("route", "fault"), [("file", 500), ("file", "hang up"), ("file", "web page"), ("tags", 503)]
 )
 def test_a_study_with_a_lasting_fault_is_logged_once_blocks_no_other_and_is_not_given_up(
-    server, gateway, classifier, studies, tmp_path, monkeypatch, runs, route, fault
+    running, gateway, classifier, studies, tmp_path, monkeypatch, runs, route, fault
 ):
-    pilot = Pilot(gateway.api, classifier, tmp_path)
-    server.send([*studies[0], *studies[1]])
-    bad = f"{server.id_of(studies[0][0], 'Instance')}/{route}"
+    running.holding([*studies[0], *studies[1]])
+    pilot = Pilot(gateway.api, classifier, tmp_path, backlog=True)
+    bad = f"{running.id_of(studies[0][0], 'Instance')}/{route}"
     gateway.faults[bad] = [fault] * LASTING
     monkeypatch.setattr(pilots, "POLL_SECONDS", 0)
     for _ in range(pilots.MAX_STARTS + 2):
