@@ -23,7 +23,7 @@ from shared_ops.workflow.runs.folder import RECORD, SEEN, WEIGHTS, RunRecord
 from shared_ops.workflow.runs.model import is_stock
 
 # The parts of shared_ops that no config reaches.
-UNNEEDED = ("check.py", "cli.py", "demo.py", "importers", "phantoms.py", "release")
+UNNEEDED = ("check", "cli.py", "demo.py", "importers", "phantoms.py", "release")
 CODE_SUFFIXES = (".py", ".html", ".css")
 COPIED = ("LICENSE", "configs/logging.conf", "configs/multi_gpu_train.yaml")
 
