@@ -43,6 +43,7 @@ def toy(tmp_path, monkeypatch):
     for job in ("inference", "evaluate"):
         configs[job]["network_def"]["architecture"] = "blobs.Blobs"
     train["loss"] = {"_target_": "torch.nn.BCEWithLogitsLoss"}
+    train["augmentation"]["transforms"] = []
     del train["targets"]["keep_small"], train["train"]["trainer"]["combine"]
     for config in (train, inference):
         config["method"] |= {"_target_": "shared_ops.methods.marking.Marking", "name": "Blobs"}
