@@ -69,7 +69,7 @@ def test_import_training_and_dicom_results(source, dicom, tmp_path, kind, write,
     assert pd.read_csv(out / "skipped.csv").empty
     assert len(pd.read_csv(out / "predictions.csv")) == (16 if model == "classifier" else 32)
     written = [pydicom.dcmread(path) for path in out.rglob("*.dcm")]
-    reports = [one for one in written if one.Modality == "SR"]
+    reports = [one for one in written if one.SOPClassUID == pydicom.uid.ComprehensiveSRStorage]
     cited = {
         image.ReferencedSOPInstanceUID
         for report in reports
