@@ -1,5 +1,6 @@
 """A cohort from the headers of a bare folder tree, such as a PACS export."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,7 +12,11 @@ from shared_ops.errors import UnusableImage, UserError
 from shared_ops.reading import Header, read_header
 
 HEAT_MAP_INDEX = ("heat_maps", "index.csv")
-_COHORT_FILES = ("manifest", "lesions", "skipped", "label_rule", "cancers", "terms", "annotations")
+_COHORT_FILE = re.compile(
+    r"(manifest|lesions|skipped|label_rule|cancers|terms(-\d+)?|annotations)"
+    r"\.(csv|tsv|xls[xm]|txt|json)",
+    re.I,
+)
 
 
 def index_files(source: Path) -> Cohort:
@@ -53,7 +58,7 @@ def add_omitted_files(cohort: Cohort) -> Cohort:
     omitted = {}
     for path, fault in sorted(walk(root)):
         name = path.relative_to(root).as_posix()
-        is_own = path.parent == root and path.stem.lower() in _COHORT_FILES
+        is_own = path.parent == root and bool(_COHORT_FILE.fullmatch(path.name))
         is_hidden = "/." in f"/{name}"
         if not (fault or is_own or is_hidden) and (file := locate(name)) not in listed:
             omitted[name] = file

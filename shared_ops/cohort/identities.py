@@ -35,26 +35,27 @@ class Lookalikes:
 
     def __init__(self, ids: Collection[str]) -> None:
         self.ids = ids
-        self._bare = {_bare(one): one for one in ids}
+        self._bare = {bare_id(one): one for one in ids}
         self._numbers = {number: one for one in ids if (number := _number(one))}
         self._cores = {_core(one): one for one in ids}
         self._parts = {part: one for one in ids for part in _parts(one)}
 
     def of(self, name: str) -> str:
         number = _number(name)
-        found = [self._bare.get(_bare(name)), self._numbers.get(number), self._parts.get(number)]
+        found = [self._bare.get(bare_id(name)), self._numbers.get(number), self._parts.get(number)]
         found += [self._numbers.get(part) or self._bare.get(part) for part in _parts(name)]
-        found += [self._bare.get(_core(name)), self._cores.get(_bare(name))]
-        found += [self._bare.get(_bare(name[cut:])) for cut in (1, 2) if name[:cut].isalpha()]
+        found += [self._bare.get(_core(name)), self._cores.get(bare_id(name))]
+        found += [self._bare.get(bare_id(name[cut:])) for cut in (1, 2) if name[:cut].isalpha()]
         return next(filter(None, found), "")
 
 
-def _bare(name: str) -> str:
+def bare_id(name: str) -> str:
+    """Without leading zeros, case and punctuation."""
     return re.sub(r"[.,]00?$|[\W_]", "", name.casefold()).lstrip("0")
 
 
 def _core(name: str) -> str:
-    return _bare(re.sub(r"^\D+(?=\d)|(?<=\d)\D+$", "", name))
+    return bare_id(re.sub(r"^\D+(?=\d)|(?<=\d)\D+$", "", name))
 
 
 def _number(name: str) -> str:

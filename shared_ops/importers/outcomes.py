@@ -6,11 +6,12 @@ from dataclasses import replace
 from datetime import date
 from pathlib import Path
 
+from shared_ops.cohort.identities import bare_id
 from shared_ops.cohort.label_rules import OutcomeRule
 from shared_ops.cohort.layout import name_key
 from shared_ops.cohort.records import CANCERS
 from shared_ops.importers.episodes import History, ImagedBreast, Outcome, Verdict, judge_patient
-from shared_ops.importers.hospital_tables import Archive, Statement
+from shared_ops.importers.hospital_tables import Archive, Statement, each
 from shared_ops.importers.records import LABELLED, NO_PATIENT, NO_SIDE, CancerFate, Entry, Import
 from shared_ops.importers.writer import some
 from shared_ops.importers.years import keep_comparable_years
@@ -39,6 +40,7 @@ def apply_outcomes(
     if strangers := [f"row {one.row.number}" for one in statements if not one.patient_id]:
         notes.append(f"Rows of {table} whose patient has no image: {some(strangers)}.")
     if absent := sorted(archive.studies.keys() - outcomes.keys()):
+        _refuse_twins(statements, absent)
         notes.append(f"Patients not in {table}, taken as cancer-free: {some(absent)}.")
     if lacking := _add_labels(outcomes, binding_labels, rule):
         notes.append(f"Cancers among the labels that {table} lacks, and which count: {lacking}.")
@@ -64,6 +66,21 @@ def apply_outcomes(
         # A cancer among the labels can be left out here too, so its fate is found anew.
         _fates([*binding_labels, *statements], verdicts, rule),
     )
+
+
+def _refuse_twins(statements: Sequence[Statement], absent: Sequence[str]) -> None:
+    """An archive may spell one woman's id in two ways, and her cancer would miss one of them."""
+    twins = {bare_id(patient): patient for patient in absent}
+
+    def check(one: Statement) -> None:
+        if one.label in CANCERS and (twin := one.patient_id and twins.get(bare_id(one.patient_id))):
+            raise one.row.fault(
+                f"besides {one.patient_id!r}, images have the Patient ID {twin!r}, which would "
+                f"pass for cancer-free. If both are hers, repeat the row for {twin!r}, and then "
+                f"give both one patient_id in the manifest; if not, give {twin!r} a `normal` row."
+            )
+
+    each(statements, check)
 
 
 def _judge_all(

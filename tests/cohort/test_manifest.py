@@ -76,10 +76,13 @@ def test_two_columns_that_disagree_on_the_side_are_refused(data):
 def test_files_that_the_manifest_omits_are_listed(data, dicom):
     folder = data(lesions="image,mask\na.png,masks/../mask.png\n")
     dicom("new/IM1")
+    dicom("annotations.dcm")
+    (folder / "terms-2.csv").touch()
     (folder / "masks").mkdir()
     (folder / "mask.png").write_bytes((folder / "a.png").read_bytes())
     (folder / ".DS_Store").touch()
     cohort, _ = survey_cohort(folder)
-    assert dict(cohort.skipped) == dict.fromkeys(["c.png", "new/IM1"], "not listed in manifest.csv")
+    omitted = ["annotations.dcm", "c.png", "new/IM1"]
+    assert dict(cohort.skipped) == dict.fromkeys(omitted, "not listed in manifest.csv")
     assert cohort.paths["new/IM1"] == folder / "new/IM1"
     assert not survey_cohort(folder / "manifest.csv")[0].skipped

@@ -138,6 +138,14 @@ def test_a_study_in_the_future_is_no_follow_up(hospital, source, dicom):
     assert SHORT in result.skipped["00714-2020-03-01-L"]
 
 
+def test_a_cancer_does_not_miss_her_studies_under_another_spelling(hospital, source, dicom):
+    for year in (2018, 2021):
+        dicom(source / f"old-{year}", "712", date=f"{year}-02-01")
+    with pytest.raises(UserError, match="row 2: besides '00712', images have the Patient ID '712'"):
+        hospital(PLAIN)
+    assert hospital(PLAIN + "712,L,2018-04-05,invasive\n").image("old-2018").label == "invasive"
+
+
 def cancers(result):
     return {image.path.name: image.label for image in result.images if image.label in CANCERS}
 
