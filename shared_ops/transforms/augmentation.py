@@ -101,12 +101,12 @@ class RandProcessingd(RandomizableTransform):
         return {**data, "image": np.stack(views)}
 
     def _process(self, view: NDArray[np.uint16]) -> NDArray[np.uint16]:
-        levels, tissue = view.astype(np.float32) / WHITE, view > 0
+        levels, tissue = np.divide(view, WHITE, dtype=np.float32), view > 0
         sampled = tissue[::4, ::4]
         if not sampled.any():
             return view
         smoothed = [_blur_within(levels, tissue, radius) for radius in self.RADII]
-        layers = [levels, *smoothed, np.median(levels[::4, ::4][sampled])]
+        layers: list[Any] = [levels, *smoothed, np.median(levels[::4, ::4][sampled])]
         changed = self.R.uniform(0, 0.015) * self.R.standard_normal(view.shape).astype(np.float32)
         for (finer, coarser), gains in zip(pairwise(layers), self.GAINS, strict=True):
             changed += (finer - coarser) * 2 ** self.R.uniform(*gains)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from shared_ops.cohort.pairing import pair_views
+from shared_ops.cohort.records import CohortImage
 from shared_ops.scoring.marks.scored import ScoredImage
 
 
@@ -14,7 +15,7 @@ def with_other_view(scored: Sequence[ScoredImage], share: float) -> list[ScoredI
     order of an image's marks is kept, and an image with no other view stays as it is.
     """
     tops = {each.image: float(each.logits.max()) for each in scored if len(each.logits)}
-    shifts = {}
+    shifts: dict[CohortImage, float] = {}
     for breast in pair_views(tops, strict=False)[0]:
         if len(breast.views) == 2:
             first, second = breast.views.values()
