@@ -35,8 +35,8 @@ def cannot_find(model: str, counts: Mapping[str, int]) -> str:
     names = _listed(lacking, "or")
     if not learnt:
         return (
-            f"The {model} is not known to have learnt any one kind of lesion: "
-            f"do not count on it to find {names}."
+            f"Which kinds of lesion the {model} learnt is not known: "
+            "do not count on it to find calcifications, or any other one kind."
         )
     # A classifier also learns from the cancers that nobody outlined.
     if model == "classifier" or any(counts.get(kind) for kind in (*lacking, OTHER)):

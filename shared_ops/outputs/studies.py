@@ -48,6 +48,11 @@ class StudyResult:
         return not (self.left_out or self.missing_views)
 
     @property
+    def views_known(self) -> bool:
+        """If not, `missing_views` are so many, but may be others."""
+        return all(image.side and image.view for case in self.cases for image in case.images)
+
+    @property
     def marks(self) -> list[tuple[ImageResult, Mark]]:
         """Of all its images, the highest score first."""
         marks = [(case, mark) for case in self.images for mark in case.marks]
@@ -55,9 +60,6 @@ class StudyResult:
 
     def breast(self, side: str) -> BreastScore | None:
         return next((case for case in self.breasts if case.images[0].side == side), None)
-
-    def best(self, side: str) -> Prediction | None:
-        return self.breast(side) or self.top_image(side)
 
     def top_image(self, side: str) -> ImageResult | None:
         return next((case for case in self.images if case.image.side == side), None)

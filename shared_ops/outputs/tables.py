@@ -85,7 +85,9 @@ def studies(results: CombinedResults) -> pd.DataFrame:
             "score": study.score,
             "flagged": study.flagged if study.cases else None,
             "complete": study.complete,
-            "missing_views": IMAGE_SEPARATOR.join(study.missing_views),
+            "missing_views": IMAGE_SEPARATOR.join(
+                view if study.views_known else "unknown" for view in study.missing_views
+            ),
             "skipped_images": len(study.left_out),
             "flagged_breasts": sum(case.flagged for case in study.breasts),
             "flagged_marks": sum(mark.flagged for _, mark in study.marks),

@@ -125,7 +125,7 @@ def test_kinds_are_counted_in_a_fixed_vocabulary():
         ("detector", {"masses": 900, "calcifications": 3}, "do not count on it to find calcif"),
         ("detector", {"masses": 90, "calcifications": 90}, "cannot find architectural"),
         ("classifier", {"masses": 900}, "learnt masses: do not count on it to find calcif"),
-        ("detector", {}, "do not count on it to find masses, calcifications"),
+        ("detector", {}, "is not known: do not count on it to find calcifications"),
     ],
 )
 def test_a_model_says_what_it_cannot_find(model, counts, words):

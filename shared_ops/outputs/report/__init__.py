@@ -1,4 +1,4 @@
-"""Reports as single HTML files that need no network and run no script."""
+"""Reports as HTML files that need no network and send nothing."""
 
 from shared_ops.outputs.report.evaluation import write_evaluation_reports
 from shared_ops.outputs.report.inference import write_inference_report

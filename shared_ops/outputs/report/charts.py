@@ -37,6 +37,7 @@ _STYLE = {
     "legend.fontsize": 8.5,
 }
 _VALIDATION = re.compile(r"(.*/)?auroc|mean_sensitivity|sensitivity_at_1|miou")
+_DOT = " A dot is the operating threshold."
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
@@ -61,14 +62,26 @@ def _curves(model: ModelSummary, evaluation: Evaluation) -> Iterator[Chart]:
     if evaluation.froc is not None:
         yield _froc(evaluation.froc, metrics)
     if units := {name: roc for name, roc in evaluation.roc.items() if name not in OUTPUTS}:
-        caption = "Cancer against none; a dot is the operating threshold."
-        if "image" in units:
-            caption += " Per image, it is a lesion against none."
-        yield _roc("ROC", caption, units, metrics)
+        dots = {name: dot for name in units if (dot := _operating_dot(evaluation, name))}
+        caption = " ".join(
+            f"{UNITS[name]}: {'a lesion' if name == 'image' else 'cancer'} against none."
+            for name in units
+        )
+        yield _roc("ROC", caption + _DOT * bool(dots), units, metrics, dots)
     if outputs := {name: roc for name, roc in evaluation.roc.items() if name in OUTPUTS}:
-        yield _roc("ROC of each output", "Breasts that have both views.", outputs, metrics)
+        yield _roc("ROC of each output", "Breasts that have both views.", outputs, metrics, {})
     if len(evaluation.reliability):
         yield _reliability(model, evaluation.reliability)
+
+
+def _operating_dot(evaluation: Evaluation, unit: str) -> tuple[float, float] | None:
+    """The false-positive rate and sensitivity at the threshold."""
+    if unit == "image":  # which the confusion matrix counts
+        counts = evaluation.confusion.to_numpy()
+        return tuple(counts[:, 1] / counts.sum(axis=1))
+    specificity = _value(evaluation.metrics, f"{unit}/specificity")
+    sensitivity = _value(evaluation.metrics, f"{unit}/sensitivity")
+    return None if specificity is None or sensitivity is None else (1 - specificity, sensitivity)
 
 
 def _froc(points: NDArray[np.float64], metrics: Mapping[str, Metric]) -> Chart:
@@ -78,10 +91,11 @@ def _froc(points: NDArray[np.float64], metrics: Mapping[str, Metric]) -> Chart:
         metric = metrics.get(f"sensitivity_at_{rate}")
         if metric and metric.low is not None and metric.high is not None:
             axes.plot([rate, rate], [metric.low, metric.high], "_-", color="C0", alpha=0.45)
-    _dot(axes, _value(metrics, "false_marks_per_image"), _value(metrics, "sensitivity"), "C1")
-    axes.set(xlim=(0, 1.03 * max(FROC_RATES)), ylim=(0, 1.02))
+    false_marks = _value(metrics, "false_marks_per_image")
+    _dot(axes, false_marks, _value(metrics, "sensitivity"), "C1")
+    axes.set(xlim=(0, 1.03 * max(*FROC_RATES, false_marks or 0)), ylim=(0, 1.02))
     axes.yaxis.set_major_formatter(PercentFormatter(1, 0))
-    return _chart("FROC", "Bars are 95% intervals. The dot is the operating threshold.", axes)
+    return _chart("FROC", "Bars are 95% intervals." + _DOT, axes)
 
 
 def _roc(
@@ -89,6 +103,7 @@ def _roc(
     caption: str,
     curves: Mapping[str, NDArray[np.float64]],
     metrics: Mapping[str, Metric],
+    dots: Mapping[str, tuple[float, float]],
 ) -> Chart:
     axes = _square("False-positive rate (1 - specificity)", "Sensitivity")
     for name, points in curves.items():
@@ -97,9 +112,8 @@ def _roc(
         area = _value(metrics, key)
         label = (UNITS | OUTPUTS).get(name, name) + ("" if area is None else f": {area:.3f}")
         (line,) = axes.plot(*points.T, label=label, linewidth=1.6)
-        specificity = _value(metrics, f"{name}/specificity")
-        if name not in OUTPUTS and specificity is not None:
-            _dot(axes, 1 - specificity, _value(metrics, f"{name}/sensitivity"), line.get_color())
+        if name in dots:
+            _dot(axes, *dots[name], line.get_color())
     axes.legend(loc="lower right", title="AUROC", alignment="left")
     return _chart(title, caption, axes)
 

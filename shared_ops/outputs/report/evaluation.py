@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
+from shared_ops.outputs.combined import combine
 from shared_ops.outputs.evaluation import Evaluation, Mistake
 from shared_ops.outputs.report import metric_tables, sharing
 from shared_ops.outputs.report.films import Film
-from shared_ops.outputs.report.hanging import Exhibit, draw_exhibits
+from shared_ops.outputs.report.hanging import draw_exhibits, mistake_exhibits
 from shared_ops.outputs.report.pages import skipped_files, write_page
-from shared_ops.outputs.results import Results
 
 
 def write_evaluation_reports(
@@ -53,18 +53,24 @@ def write_evaluation_reports(
     write_page(
         report,
         "evaluation.html",
-        model,
+        [model],
         subgroups=every,
         left_out=0,
-        misses=_pictured(results, evaluation.misses),
-        false_alarms=_pictured(results, evaluation.false_alarms),
-        skipped=skipped_files(results),
+        skipped=skipped_files(results.skipped_files),
+        **_mistakes(evaluation),
         **public,
     )
-    write_page(summary, "summary.html", model, subgroups=shared, left_out=left_out, **public)
+    write_page(summary, "summary.html", [model], subgroups=shared, left_out=left_out, **public)
     return [report, summary]
 
 
-def _pictured(results: Results, mistakes: tuple[Mistake, ...]) -> list[tuple[Mistake, list[Film]]]:
-    exhibits = [Exhibit([each.case], each.score) for each in mistakes]
-    return list(zip(mistakes, draw_exhibits(results, exhibits, with_truth=True), strict=True))
+def _mistakes(evaluation: Evaluation) -> dict[str, list[tuple[Mistake, list[Film]]]]:
+    groups = {"misses": evaluation.misses, "false_alarms": evaluation.false_alarms}
+    highest = max((case.score for case in evaluation.results.cases), default=1.0)
+    cases = [mistake.case for own in groups.values() for mistake in own]
+    exhibits = (one for case in cases for one in mistake_exhibits(case, highest))
+    films = draw_exhibits(combine(evaluation.results), exhibits)
+    return {
+        name: [(one, [films[image.image] for image in one.case.images]) for one in own]
+        for name, own in groups.items()
+    }

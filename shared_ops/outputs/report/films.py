@@ -1,4 +1,4 @@
-"""One image made small for a page, turned as it is hung, with what lies over it."""
+"""One image made small for a page, turned as it is hung, with its overlays and close-ups."""
 
 import base64
 from collections.abc import Sequence
@@ -19,18 +19,37 @@ from shared_ops.reading import read_mammogram
 HEIGHT = 560
 BLANK_WIDTH = 280
 JPEG_QUALITY = 75
+CLOSE_UP_QUALITY = 85
 HEAT_STEP = 5  # film pixels to a pixel of its heat map, which the browser smooths
 VISIBLE_HEAT = 0.1
 MARGIN = 0.04  # of air beyond the nipple, as a share of the height
+CLOSE_UP_PIXELS = 640  # along a side; a wider region is reduced to this
+CLOSE_UP_SPAN = 2.0  # times the longer side of its box
+NARROWEST_CLOSE_UP = 0.1  # of the film's longer side
+FLATTEST_CLOSE_UP = 0.4  # of the film's grey range, so that noise is not stretched into texture
 
 
 @dataclass(frozen=True, slots=True)
 class Box:
-    """`corners` are stored pixels until the box is on a Film, and then percent of the film."""
+    """`corners` are stored pixels until the box is on a picture, and then percent of that."""
 
     corners: tuple[float, ...]
-    kind: str  # "flagged", "candidate" or "truth"
+    kind: str  # a mark is flagged or a candidate; a lesion is listed, found or missed
     score: float | None = None
+    number: int = 0  # among its study's marks
+    weight: float = 1.0  # how boldly to draw it, up to 1
+    size_mm: tuple[float, float] | None = None
+    close_up: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class CloseUp:
+    """The source pixels round a box, turned as their film is."""
+
+    box: Box
+    picture: str  # a data URI
+    aspect: float  # width over height
+    width_mm: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +61,7 @@ class Film:
     picture: str = ""  # a data URI
     heat: str = ""
     boxes: tuple[Box, ...] = ()
+    close_ups: tuple[CloseUp, ...] = ()
     mirrored: bool = False
     put_right: str = ""
     note: str = ""  # in place of the picture
@@ -87,7 +107,37 @@ def draw_film(
             replace(box, corners=tuple(placed))
             for box, placed in zip(boxes, percents.tolist(), strict=True)
         ),
+        close_ups=tuple(
+            _close_up(judged, whole, box, white - breast.air) for box in boxes if box.close_up
+        ),
         mirrored=whole.flip_x and not judged.on_its_side,
+    )
+
+
+def _close_up(judged: Judgement, hung: Placement, box: Box, grey_range: float) -> CloseUp:
+    film, corners = np.reshape(judged.film, (2, 2)), np.reshape(box.corners, (2, 2))
+    extent = film[1] - film[0]
+    side = max(CLOSE_UP_SPAN * np.ptp(corners, axis=0).max(), NARROWEST_CLOSE_UP * extent.max())
+    size = np.minimum(int(np.ceil(side)), extent)
+    # At an edge the region slides inwards, and keeps its size.
+    low = np.clip(np.rint(corners.mean(axis=0) - size / 2), film[0], film[1] - size).astype(int)
+    left, top, right, bottom = map(int, (*low, *(low + size)))
+    reduced = np.maximum(np.rint(size * min(1, CLOSE_UP_PIXELS / size.max())), 1)
+    width, height = map(int, reduced[:: -1 if hung.transposed else 1])
+    region = replace(
+        hung, crop=(left, top, right, bottom), canvas=(height, width), target=(0, 0, width, height)
+    )
+    pixels = _on_film(judged.pixels, region)
+    black, white = np.percentile(pixels, (1, 99.9))
+    reach = max(1.1 * (white - black), FLATTEST_CLOSE_UP * grey_range)
+    grey = 0.5 + (pixels - (black + white) / 2) / reach
+    percents = 100 * region.boxes_to_canvas(box.corners)[0] / np.tile([width, height], 2)
+    spacing, across = judged.header.spacing, int(hung.transposed)
+    return CloseUp(
+        replace(box, corners=tuple(percents.tolist())),
+        _data_uri("jpeg", grey, cv2.IMWRITE_JPEG_QUALITY, CLOSE_UP_QUALITY),
+        width / height,
+        float(size[across] * spacing[1 - across]) if spacing else None,
     )
 
 

@@ -11,11 +11,11 @@ STUDIES_SHOWN = 10
 
 
 def results_html(results: Results | CombinedResults) -> str:
-    results = combine(results).parts[-1]
-    studies = [one for one in combine(results).worklist if one.cases]
+    results = combine(results)
+    studies = results.worklist
     return render(
         "notebook.html",
-        results.model,
+        results.models,
         lines=[results.describe()],
         warnings=results.notices,
         studies=studies[:STUDIES_SHOWN],
@@ -28,7 +28,7 @@ def evaluation_html(evaluation: Evaluation) -> str:
     model = evaluation.results.model
     return render(
         "notebook.html",
-        model,
+        [model],
         lines=[evaluation.split_note, shortcut_line(evaluation.metrics)],
         warnings=evaluation.warnings,
         studies=[],

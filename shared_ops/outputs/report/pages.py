@@ -1,31 +1,38 @@
 """Filling the templates, and what every page says."""
 
+import base64
+import hashlib
 from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
+from shared_ops.cohort.records import Skipped
 from shared_ops.files import write_text
-from shared_ops.outputs.results import UNCALIBRATED, ModelSummary, Results
+from shared_ops.outputs.results import UNCALIBRATED, ModelSummary
 
+TEMPLATES = Path(__file__).with_name("templates")
 SKIPPED_LISTED = 1000
 REASONS_LISTED = 8
 
 
-def render(template: str, model: ModelSummary, **content: object) -> str:
-    page = (
-        _environment()
-        .get_template(template)
-        .render(model=model, detector=model.kind == "detector", basis=basis(model), **content)
-    )
+def render(template: str, models: Sequence[ModelSummary], **content: object) -> str:
+    """Templates get each kind of model or None, and as `model` the one that ranks studies."""
+    kinds = {"detector": None, "classifier": None} | {model.kind: model for model in models}
+    page = _environment().get_template(template)
+    text = page.render(models=models, model=models[-1], **kinds, **content)
     # A file name that is not UTF-8 reaches Python with surrogates, which cannot be encoded.
-    return page.encode(errors="backslashreplace").decode()
+    return text.encode(errors="backslashreplace").decode()
 
 
-def write_page(path: Path, template: str, model: ModelSummary, **content: object) -> None:
-    write_text(path, render(template, model, **content))
+def write_page(
+    path: Path, template: str, models: Sequence[ModelSummary], **content: object
+) -> None:
+    write_text(path, render(template, models, **content))
 
 
 def basis(model: ModelSummary) -> str:
@@ -44,8 +51,8 @@ def score_text(score: float) -> str:
     return f"{score:#.2g}" if 0 < score < 0.1 else f"{score:.2f}"
 
 
-def skipped_files(results: Results) -> dict[str, Any]:
-    files = sorted((file.image, file.reason) for file in results.skipped_files)
+def skipped_files(skipped: Iterable[Skipped]) -> dict[str, Any]:
+    files = sorted(skipped)
     reasons = Counter(reason for _, reason in files).most_common(REASONS_LISTED)
     return {
         "count": len(files),
@@ -57,7 +64,7 @@ def skipped_files(results: Results) -> dict[str, Any]:
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -65,4 +72,9 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters["score"] = score_text
     environment.filters["number"] = "{:,}".format
+    environment.filters["basis"] = basis
+    # The page's policy lets this one script run, and no other.
+    script = (TEMPLATES / "worklist.js").read_text(encoding="utf-8")
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    environment.globals.update(script=Markup(script), script_digest=digest)
     return environment

@@ -118,6 +118,7 @@ def evaluate(
     curves["study"] = roc_curve(studies["cancer"].to_numpy(bool), studies["score"].to_numpy(float))
     cancer, calls = truth[labelled] > 0, delivered[labelled]
     breasts = (replace(image, label=label) for image, label in zip(firsts, labels, strict=True))
+    named = ("normal or benign", *classes[1:])
     shortcuts = shortcut_metrics(breasts, resamples=resamples, seed=seed)
     return Evaluation(
         *(results, split, split_note, resamples, seed),
@@ -129,7 +130,7 @@ def evaluate(
         roc={name: points for name, points in curves.items() if points is not None},
         froc=None,
         reliability=reliability(cancer, calls.score),
-        confusion=cases.confusion_table(truth[labelled], calls.call, classes, classes),
+        confusion=cases.confusion_table(truth[labelled], calls.call, named, named),
         misses=_mistakes(results, labels, (truth > 0) & ~delivered.flagged, "not flagged", 1),
         false_alarms=_mistakes(results, labels, (truth == 0) & delivered.flagged, "flagged", -1),
     )
