@@ -57,7 +57,15 @@ class Evaluation:
     @property
     def warnings(self) -> list[str]:
         """What to know before quoting a figure."""
-        return [*shortcut_warnings(self.metrics), *self.results.notices]
+        lesions = [lesion for image in self.results.images.values() for lesion in image.lesions]
+        warnings = [*shortcut_warnings(self.metrics), *self.results.notices]
+        by_model = sum(lesion.model_labelled for lesion in lesions)
+        if by_model and self.results.model.kind == "detector":
+            warnings.append(
+                f"{by_model:,} of {len(lesions):,} lesions are model-labelled, which flatters the "
+                "model that drew them."
+            )
+        return warnings
 
     def record(self) -> dict[str, Any]:
         """The content of evaluation.json, which holds no id, path or date."""

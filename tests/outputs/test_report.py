@@ -18,7 +18,9 @@ from shared_ops.geometry.digest import picture_digest
 from shared_ops.geometry.judgement import Judgement, judge
 from shared_ops.geometry.placement import Correction, Placement
 from shared_ops.outputs.report import (
+    charts,
     films,
+    inference,
     sharing,
     write_evaluation_reports,
     write_inference_report,
@@ -51,7 +53,7 @@ class Page(HTMLParser):
         self.tags.append((tag, dict(attributes)))
 
     def handle_data(self, data):
-        if self.lasttag != "style":
+        if self.lasttag not in ("style", "script"):
             self.texts.append(data)
 
     def count(self, tag):
@@ -159,8 +161,8 @@ def test_pages_ask_nothing_of_the_network_and_keep_text_as_text(evaluated):
     *_, report, summary, inference = evaluated
     assert SCRIPT in report.text and SCRIPT in inference.text
     for page in (report, summary, inference):
-        assert page.count("script") == 0
-        assert not re.search(r"https?:|@import|url\((?!#)", page.source)
+        assert page.count("script") == (page is inference)
+        assert not re.search(r"https?:|@import|url\((?!#|data:image/)", page.source)
         links = [v for _, tag in page.tags for k, v in tag.items() if k.endswith(("src", "href"))]
         assert all(link.startswith(("data:image/", "#")) for link in links)
         ids = {tag.get("id") for _, tag in page.tags}
@@ -174,7 +176,7 @@ def test_pages_say_what_the_scores_rest_on(evaluated):
     for page in (report, summary, inference):
         for words in ("Research software", "Trained on 77 images.", model.operating_point):
             assert words in page.text
-        assert "at prevalence 25%" in page.text
+        assert "at prevalence 25%" in page.text and model.cannot_find in page.text
         assert ("holds patient data" in page.text) == (page is not summary)
 
 
@@ -191,6 +193,7 @@ def test_every_metric_is_shown_with_its_interval_or_its_reason(evaluated):
         assert not re.search(r"\b(nan|None)\b(?! at)", page.text)
         for title in ("ROC", "Reliability", "Confusion matrix", "Training loss, prompts"):
             assert title in page.text
+    assert evaluation.confusion.index[0] in ("normal or benign", "no lesion")
     assert report.count("article") == len(evaluation.misses) + len(evaluation.false_alarms)
 
 
@@ -292,9 +295,10 @@ def test_a_mark_in_the_air_is_not_cropped_away(picture):
 
 def test_right_hangs_beside_left_with_cc_before_mlo():
     views = [("L", "MLO"), ("", ""), ("L", "XCCL"), ("L", "CC"), ("R", "CC"), ("R", "CC")]
-    hanging = hang([Film(side, view, f"{side}{view}.") for side, view in views])
+    hanging = hang([Film(side, view, f"{side}{view}.") for side, view in views], "Not supplied")
     names = [[film.name for film in pair] for pair in hanging]
     assert names == [["RCC.", "LCC."], ["RCC."], ["", "LMLO."], ["", "LXCCL."], ["."]]
+    assert hanging[2][0].note == "Not supplied"
 
 
 def test_a_file_that_is_gone_or_changed_gives_a_note(picture, tmp_path):
@@ -303,7 +307,7 @@ def test_a_file_that_is_gone_or_changed_gives_a_note(picture, tmp_path):
     page = inferred(tmp_path, [marked(gone, 1), marked(changed, 2)])
     assert "can no longer be shown" in page.text and "has changed since" in page.text
     assert page.count("img") == 0
-    assert "0.88 uncalibrated" in page.text
+    assert "Top mark: side unknown , 0.88 uncalibrated" in page.text
 
 
 @pytest.mark.parametrize("stamped", [True, False])
@@ -332,19 +336,77 @@ def test_a_film_of_an_extreme_shape_stays_small(tmp_path, shape):
     assert film.width <= 1120
 
 
-def test_a_huge_worklist_is_sorted_and_bounded(tmp_path):
-    logits = np.random.default_rng(0).permutation(np.linspace(-4, 4, 10_050))
+def test_a_huge_worklist_is_sorted_and_bounded_and_pictures_every_flagged_study(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(inference, "STUDIES_LISTED", 500)
+    logits = np.random.default_rng(0).permutation(np.arange(600) - 149.5) / 100
     scored = [
         marked(CohortImage(f"{n}.png", Path("gone"), HEADER, f"ZK{n}", side="L"), logit)
         for n, logit in enumerate(logits)
     ]
     skipped = [Skipped(f"{n}.txt", "not an image") for n in range(5000)]
-    page = inferred(tmp_path, scored, skipped_files=skipped)
+    first = inferred(tmp_path, scored, skipped_files=skipped)
     order = [f"ZK{n}" for n in np.argsort(-logits)]
-    assert re.findall(r"ZK\d+", page.text) == order[:10_000] + order[:200]
-    assert "Studies 10,050 Studies flagged 5,025" in page.text
-    assert "5,000 \u00d7 not an image" in page.text
-    assert len(page.source) < 1_500_000
+    assert len(list(tmp_path.iterdir())) == 3
+    for name, start, end in (("", 0, 200), ("-2", 200, 400), ("-3", 400, 450)):
+        text = Page(tmp_path / f"report{name}.html").text
+        assert re.findall(r"ZK\d+", text) == order[:500] + order[start:end]
+    assert "Studies 600 Flagged 450" in first.text and "Only 500 are listed" in first.text
+    assert "5,000 \u00d7 not an image" in first.text and "999.txt" not in first.text.split()
+
+
+@pytest.mark.parametrize(
+    ("skipped", "words"), [([], "Not supplied L"), ([Skipped("x", "?")], "Not supplied, or skip")]
+)
+def test_a_view_is_called_not_supplied_only_if_no_skipped_file_could_be_it(
+    picture, tmp_path, skipped, words
+):
+    image = CohortImage("a", picture, HEADER, "ZK", side="R", view="CC")
+    blank = replace(image, image="b", view="MLO")
+    files = {"skipped_files": [Skipped("b", "is blank"), *skipped], "listed": [image, blank]}
+    text = inferred(tmp_path, [marked(image, 1)], **files).text
+    assert words in text and "Not analysed: is blank R MLO" in text
+
+
+@pytest.mark.parametrize("side", "RL")
+def test_a_close_up_has_the_detail_of_the_source_from_one_decoding(tmp_path, monkeypatch, side):
+    stored = cv2.resize(breast_picture(), None, fx=14, fy=14, interpolation=cv2.INTER_NEAREST)
+    stored[1200:1300, 300:400:2] = 200  # lines that a film is too coarse to show
+    path, reads = tmp_path / "a.png", []
+    cv2.imwrite(str(path), stored)
+    header = replace(read_header(path), spacing=(0.1, 0.1))
+    mammogram = replace(read_mammogram(path), header=header)
+    monkeypatch.setattr(films, "read_mammogram", lambda *_: reads.append(1) or mammogram)
+    boxes = np.float32([(300, 1200, 500, 1300), (0, 0, 50, 50)])
+    image = CohortImage("a", path, header, side=side)
+    page = inferred(tmp_path, [ScoredImage(image, boxes, np.float32([2, 1]), np.zeros((1, 1)))])
+    assert len(reads) == 1 and "box 20 \u00d7 10 mm" in page.text
+    lines, corner = map(decoded, re.findall(r"--picture:url\((.*?)\)", page.source))
+    assert lines.shape == (400, 400) and corner.shape == (224, 224)
+    lined = np.abs(np.diff(lines[200].astype(int))) > 60
+    assert np.flatnonzero(lined)[[0, -1]].tolist() == ([99, 198] if side == "L" else [200, 299])
+    assert "left:25.00%;top:37.50%;width:50.00%;height:25.00%" in page.source
+    assert 'class="ruler" style="width:25.00%"' in page.source
+
+
+def test_found_and_missed_lesions_differ_and_a_caption_tells_what_is_drawn(picture, tmp_path):
+    lesions = (Lesion("mass", SPOT, ()), Lesion("mass", (5, 90, 25, 110), (), model_labelled=True))
+    ill = CohortImage("a", picture, HEADER, "a", side="L", annotated="yes", lesions=lesions)
+    scored = [marked(ill, 2), marked(replace(ill, image="b", patient_id="b", lesions=()), -1)]
+    point = OperatingPoint(kind="detector")
+    results = Results(summary_of("detector", point), marks.interpret(scored, (), point))
+    evaluation = marks.evaluate(scored, results, point, resamples=100)
+    write_evaluation_reports(tmp_path, evaluation)
+    page = Page(tmp_path / "report.html")
+    boxes = re.findall(r"box over (\w+)[^>]*top:(\d+)[^>]*></div>", page.source)
+    assert boxes[:3] == [("flagged", "25"), ("found", "25"), ("missed", "56")]
+    assert [kind for kind, _ in boxes[3:]] == ["missed"]  # its close-up
+    assert "ROC" in page.text and "cancer against none" not in page.text.lower()
+    assert charts._operating_dot(evaluation, "image") == (0, 1)
+    summary = Page(tmp_path / "summary.html").text
+    assert "Evaluated on 2 images of 2 patients (2 unlabelled) with 2 listed lesions" in summary
+    assert "1 of 2 lesions are model-labelled" in summary
 
 
 def test_no_studies_still_give_a_page(tmp_path):
@@ -359,7 +421,9 @@ def test_three_classes_show_each_kind_of_cancer(picture, tmp_path):
     results = Results(model, breasts.interpret(scored, classes, point))
     write_inference_report(tmp_path, results)
     text = Page(tmp_path / "report.html").text
-    assert "Right 0.80 uncalibrated, one view; DCIS 0.30; invasive 0.50" in text
+    assert (
+        "Right cancer score 0.80 flagged uncalibrated, one view; DCIS 0.30; invasive 0.50" in text
+    )
     write_evaluation_reports(tmp_path, breasts.evaluate(scored, results, point, resamples=100))
     assert "n/a needs breasts of each class" in Page(tmp_path / "summary.html").text
 

@@ -16,7 +16,8 @@
     name: element.cells[1].firstChild.textContent,
   }));
   const byRank = new Map(rows.map((row) => [row.rank, row]));
-  let [column, descending, sorted, shown, reach, current] = [0, false, rows, rows, 0, undefined];
+  let [column, descending, sorted, shown, current] = [0, false, rows, rows, undefined];
+  let [from, to] = [0, 0]; // the part of `shown` that is laid out
 
   const pageOf = (row) => row.element.querySelector("a")?.getAttribute("href").split("#")[0];
 
@@ -52,13 +53,13 @@
     });
     find("#count").textContent = `Showing ${counted(shown.length, rows.length)}.`;
     list.scrollTop = 0;
-    layOut(ROWS_AT_ONCE);
+    layOut(0, ROWS_AT_ONCE);
     markPlace();
   }
 
-  function layOut(count) {
-    reach = count;
-    shown.forEach((row, at) => row.element.classList.toggle("later", at >= reach));
+  function layOut(first, end) {
+    [from, to] = [Math.max(first, 0), end];
+    shown.forEach((row, at) => row.element.classList.toggle("distant", at < from || at >= to));
   }
 
   function counted(part, whole) {
@@ -74,7 +75,7 @@
     find("#previous").disabled = !neighbour(-1);
     find("#next").disabled = !neighbour(1);
     if (at < 0) return;
-    if (at >= reach) layOut(at + ROWS_AT_ONCE);
+    if (at < from || at >= to) layOut(at - ROWS_AT_ONCE / 2, at + ROWS_AT_ONCE / 2);
     const { offsetTop, offsetHeight } = current.element;
     const lowest = offsetTop + 2 * offsetHeight - list.clientHeight;
     list.scrollTop = Math.min(Math.max(list.scrollTop, lowest), offsetTop - 2 * offsetHeight);
@@ -136,6 +137,7 @@
     heading.addEventListener("click", () => {
       sortBy(at, at === column ? !descending : at > 1);
       changed();
+      layOut(0, ROWS_AT_ONCE);
       list.scrollTop = 0;
     }),
   );
@@ -151,7 +153,12 @@
   });
   list.addEventListener("scroll", () => {
     const nearEnd = list.scrollTop + 2 * list.clientHeight > list.scrollHeight;
-    if (nearEnd && reach < shown.length) layOut(reach + ROWS_AT_ONCE);
+    if (nearEnd && to < shown.length) layOut(from, to + ROWS_AT_ONCE);
+    if (from && list.scrollTop < list.clientHeight) {
+      const below = list.scrollHeight - list.scrollTop;
+      layOut(from - ROWS_AT_ONCE, to);
+      list.scrollTop = list.scrollHeight - below;
+    }
   });
   find("#previous").addEventListener("click", () => open(neighbour(-1)));
   find("#next").addEventListener("click", () => open(neighbour(1)));
@@ -176,6 +183,11 @@
     action();
   });
   addEventListener("popstate", restore);
+  addEventListener("beforeprint", () => {
+    for (const study of document.querySelectorAll("[id^=study-]")) {
+      study.classList.toggle("filtered", byRank.get(study.id.split("-")[1]).element.hidden);
+    }
+  });
 
   // The studies follow this script in the file, so the current one may not be there yet.
   new MutationObserver(() => find(".study.current") || showStudy()).observe(
