@@ -1,6 +1,7 @@
 """A study's Mammography CAD SR (PS3.16 TID 4000), which mammography workstations draw."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from highdicom import sr
@@ -43,10 +44,9 @@ def cad_report(detector: ModelSummary, study: ReportedStudy) -> Dataset:
     images = [image for image in study.images if can_be_referenced(image.source)]
     places = {image.uid: at for at, image in enumerate(images, 1)}
     root = sr.ContainerContentItem(DCM.MammographyCADReport, False, template_id="4000")
-    root.ContentSequence = [
-        *sr.LanguageOfContentItemAndDescendants(sr.templates.DEFAULT_LANGUAGE),
-        _container(DCM.ImageLibrary, _CONTAINS, *map(_library_entry, images)),
-    ]
+    language = sr.LanguageOfContentItemAndDescendants(sr.templates.DEFAULT_LANGUAGE)
+    library: Any = _container(DCM.ImageLibrary, _CONTAINS, *map(_library_entry, images))
+    root.ContentSequence = sr.ContentSequence([*language, library])
     report = document(study, root, SERIES_NUMBER)
     # highdicom knows neither this class nor items that refer to others, so they come after it.
     report.SOPClassUID = report.file_meta.MediaStorageSOPClassUID = MammographyCADSRStorage
@@ -67,7 +67,7 @@ def _library_entry(image: ReportedImage) -> Dataset:
     entry = sr.ImageContentItem(
         SCT.Source, image.source.SOPClassUID, image.uid, relationship_type=_CONTAINS
     )
-    context = []
+    context: list[Dataset] = []
     if side := _SIDES.get(image.side):
         context.append(sr.CodeContentItem(DCM.ImageLaterality, side, _ACQUISITION))
     if view := _VIEWS.get(image.view):
@@ -81,9 +81,7 @@ def _library_entry(image: ReportedImage) -> Dataset:
         names = (DCM.HorizontalPixelSpacing, DCM.VerticalPixelSpacing)
         for name, mm in zip(names, image.spacing[::-1], strict=True):
             context.append(_number(name, mm, MILLIMETRE, _ACQUISITION))
-    if context:
-        entry.ContentSequence = context
-    return entry
+    return _with(entry, *context) if context else entry
 
 
 def _overall_impression(detector: ModelSummary, study: ReportedStudy, places: Places) -> Dataset:

@@ -5,6 +5,8 @@ any group lacks coordinates. It prints any other report as text. So a report wit
 other groups a caption's place on their image, and one without marks has another title.
 """
 
+from typing import Any
+
 import numpy as np
 from highdicom import sr
 from pydicom import Dataset
@@ -69,7 +71,7 @@ Place = list[sr.CoordinatesForMeasurement] | None
 
 def structured_report(study: ReportedStudy) -> Dataset:
     first, last = study.models[0], study.models[-1]
-    groups = [_mark_group(first, *mark) for mark in study.marks]
+    groups: list[Any] = [_mark_group(first, *mark) for mark in study.marks]
     for at, (breast, images) in enumerate(study.breasts.items()):
         place = _caption(study, None, _LAST_CAPTION - at * _CAPTION_HEIGHT % _LAST_CAPTION)
         groups.append(_breast_group(last, breast, images, place))
