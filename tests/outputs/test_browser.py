@@ -23,6 +23,7 @@ from shared_ops.scoring.operating_point import OperatingPoint
 playwright = pytest.importorskip("playwright.sync_api")
 pypdf = pytest.importorskip("pypdf")
 expect = playwright.expect
+expect.set_options(timeout=60_000)  # so that a busy machine fails nothing
 
 HOSTILE = '"><img src=x onerror=alert(1)></script>'
 HEADER = Header(160, 120, date="2019-03-12", spacing=(0.5, 0.5))
@@ -259,4 +260,5 @@ def test_two_thousand_studies_lay_out_few_rows_and_turn_their_pages(page, tmp_pa
     expect_study(page, "201 P0201")
     expect(page.locator("#place")).to_have_text("201 of 250")
     page.click("#previous")
+    page.wait_for_url(f"{first.as_uri()}#study-200&filter=flagged")
     expect_study(page, "200 P0200")

@@ -26,9 +26,9 @@ from shared_ops.outputs.report import (
     write_inference_report,
 )
 from shared_ops.outputs.report.films import Box, Film, draw_film
-from shared_ops.outputs.report.hanging import hang
+from shared_ops.outputs.report.hanging import hang, mistake_exhibits
 from shared_ops.outputs.report.pages import score_text
-from shared_ops.outputs.results import HeatMap, ModelSummary, Provenance, Results
+from shared_ops.outputs.results import HeatMap, ImageResult, ModelSummary, Provenance, Results
 from shared_ops.reading import Header, Mammogram, read_header, read_mammogram
 from shared_ops.scoring import breasts, marks
 from shared_ops.scoring.breasts import ScoredBreast
@@ -407,6 +407,12 @@ def test_found_and_missed_lesions_differ_and_a_caption_tells_what_is_drawn(pictu
     summary = Page(tmp_path / "summary.html").text
     assert "Evaluated on 2 images of 2 patients (2 unlabelled) with 2 listed lesions" in summary
     assert "1 of 2 lesions are model-labelled" in summary
+
+
+def test_a_miss_on_an_image_without_any_mark_is_shown(picture):
+    image = CohortImage("a", picture, HEADER, lesions=(Lesion("mass", SPOT, ()),))
+    (exhibit,) = mistake_exhibits(ImageResult(image), highest=0)
+    assert exhibit.boxes == [Box(SPOT, "missed", close_up=True)]
 
 
 def test_no_studies_still_give_a_page(tmp_path):

@@ -55,7 +55,8 @@ def study_exhibits(study: StudyResult, marks: Sequence[tuple[CohortImage, Box]])
         for breast in study.breasts
         for image, heat_map in zip(breast.images, breast.heat_maps, strict=False)
     }
-    images = {one.image: one for case in (*study.images, *study.breasts) for one in case.images}
+    cases: list[Prediction] = [*study.images, *study.breasts]
+    images = {one.image: one for case in cases for one in case.images}
     views: Counter[tuple[str, str]] = Counter()
 
     def repeat(image: CohortImage) -> int:
@@ -81,7 +82,7 @@ def mistake_exhibits(case: Prediction, highest: float) -> list[Exhibit]:
     hit = hits(
         np.reshape([mark.box for mark in case.marks], (-1, 4)), np.reshape(lesions, (-1, 4))
     ).astype(bool)
-    found = hit[[mark.flagged for mark in case.marks]].any(axis=0).tolist()
+    found = (hit[[mark.flagged for mark in case.marks]].sum(axis=0) > 0).tolist()
     # Marks have the highest score first, so a lesion's first is its best.
     nearly = {int(own.argmax()) for own in hit.T if own.any()}
     truth = [
