@@ -5,6 +5,7 @@ Each command imports what it needs when it is called, so that help and imports s
 
 import inspect
 import logging
+import os
 import sys
 from collections.abc import Callable
 from itertools import count
@@ -83,7 +84,7 @@ def check(data: str, **options: Any) -> None:
     from shared_ops.options import check as checked
 
     report = check_cohort(data, **checked(CheckOptions, options).model_dump())
-    print(report.text)
+    _say(report.text)
     if report.stops_training:
         raise UserError("Training would stop on these data. The lines above say why.")
 
@@ -172,15 +173,22 @@ def main(argv: list[str] | None = None) -> None:
     logging.getLogger("shared_ops").setLevel(logging.INFO)
     with exiting_on_mistakes():
         if name == "--version":
-            print(__version__)
+            _say(__version__)
         elif name in ("--help", "-h", "help"):
-            print(_overview())
+            _say(_overview())
         elif name not in COMMANDS:
             raise UserError(f"There is no command {name!r}.{suggestion(name, COMMANDS)}")
         elif "--help" in words or "-h" in words:
-            print(_help(name, words))
+            _say(_help(name, words))
         else:
             _run(COMMANDS[name], words)
+
+
+def _say(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(command: Callable[..., str | None], words: list[str]) -> None:
@@ -199,7 +207,7 @@ def _run(command: Callable[..., str | None], words: list[str]) -> None:
             usage = str(command.__doc__).partition("\n")[0]
             raise UserError(f"{str(error).capitalize()}. Usage: {usage}") from None
         if text := command(*arguments, **flags):
-            print(text)
+            _say(text)
 
     fire.Fire(checked, words)
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from shared_ops.api import evaluate, predict, train
+from shared_ops.files import claiming
 from shared_ops.phantoms import write_phantoms
 
 logger = logging.getLogger(__name__)
@@ -21,10 +22,11 @@ def run_demo(folder: Path) -> str:
     """Train, evaluate and predict under `folder`, and return a summary."""
     data, new_studies = folder / "phantoms", folder / "new_studies"
     if not (data / "manifest.csv").exists():
-        write_phantoms(new_studies, patients=4, seed=1)
-        for table in new_studies.glob("*.csv"):  # leave a bare folder, as a PACS would
-            table.unlink()
-        write_phantoms(data, patients=PATIENTS)
+        with claiming(folder, "demo", again="refuse"):
+            write_phantoms(new_studies, patients=4, seed=1)
+            for table in ("manifest.csv", "lesions.csv"):  # leave a bare folder, as a PACS would
+                (new_studies / table).unlink()
+            write_phantoms(data, patients=PATIENTS)
     lines = ["These are phantom results, and say nothing about real mammograms."]
     for kind, (metric, meaning) in HEADLINES.items():
         run, evaluation, inference = (folder / kind / n for n in ("run", "evaluation", "inference"))

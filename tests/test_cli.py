@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -50,3 +51,22 @@ def test_paths_reach_the_command_as_typed(few_phantoms, tmp_path, monkeypatch):
     (tmp_path / "a,b#1").symlink_to(few_phantoms)
     main(["import", "dicom", "a,b#1", "--output_dir", "1.10"])
     assert len((tmp_path / "1.10/manifest.csv").read_text().splitlines()) == 33
+
+
+def test_help_ends_quietly_when_its_reader_has_left():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "shared_ops.cli", "train", "detector", "--help"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE)
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_the_demo_leaves_the_users_tables_alone(tmp_path):
+    tables = [tmp_path / "new_studies/mine.csv", tmp_path / "new_studies/lesions.csv"]
+    tables[0].parent.mkdir()
+    for table in tables:
+        table.write_text("mine")
+    with pytest.raises(SystemExit, match="would be lost"):
+        main(["demo", "--output_dir", str(tmp_path)])
+    assert [table.read_text() for table in tables] == ["mine", "mine"]
