@@ -13,7 +13,6 @@ from shared_ops.workflow.config.presets import preset_values
 from shared_ops.workflow.config.reading import OWN_CODE, Config
 from shared_ops.workflow.config.tree import Tree
 from shared_ops.workflow.runs.folder import RunRecord
-from shared_ops.workflow.runs.model import without_downloads
 from shared_ops.workflow.runs.training import blank_record
 
 
@@ -37,7 +36,7 @@ def train_config(bundle: Bundle, record: RunRecord, run: Path) -> Tree:
     if not settings["epochs"]:
         config["init_from"] = "@bundle_root"  # which holds the frozen backbone that was tuned
     if record.own_architecture:
-        config["network_def"] = _network(record, record.own_architecture)
+        config["network_def"] = record.network_def(record.own_architecture)
         return config
     usual = blank_record(Config.load(bundle, "train", {**settings, "init_from": run})).network
     config["network_def"] |= {
@@ -54,13 +53,9 @@ def preprocessing_parts(train: Tree) -> Tree:
 def prediction_config(bundle: Bundle, record: RunRecord, job: str, train: Tree) -> Tree:
     """The network is spelt out, since MONAI's export tools build it without a run."""
     config = shipped_config(bundle, job) | preprocessing_parts(train)
-    config["network_def"] = _network(record, train["network_def"]["_target_"])
+    config["network_def"] = record.network_def(train["network_def"]["_target_"])
     config["reader"] |= {name: record.settings[name] for name in ("canvas", "fit")}
     return config
-
-
-def _network(record: RunRecord, target: str) -> Tree:
-    return {"_target_": target, **without_downloads(record.network)}
 
 
 def loading_own_code(config: Tree, package: str, script: str) -> Tree:
@@ -68,6 +63,8 @@ def loading_own_code(config: Tree, package: str, script: str) -> Tree:
 
     MONAI tells a config neither where it lies nor, outside `run`, puts its bundle on the path. So
     bundle_root is the first of these folders that holds the script, whose name is unique.
+    `monai.bundle.load` leaves the folder with its workflow alone, and no function of ours can be
+    imported until it is found, which is why that look-up is an expression.
     """
     packages = ["shared_ops", package]
     folders = {

@@ -19,12 +19,11 @@ from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.config.tree import Tree
 from shared_ops.workflow.jobs.predictor import Predictor
 from shared_ops.workflow.runs import folder as run_folder
-from shared_ops.workflow.runs.folder import RECORD, SEEN, WEIGHTS, RunRecord
-from shared_ops.workflow.runs.model import is_stock
+from shared_ops.workflow.runs.folder import RECORD, SEEN, WEIGHTS, RunRecord, is_stock
 
 # The parts of shared_ops that no config reaches.
 UNNEEDED = ("check", "cli.py", "demo.py", "importers", "phantoms.py", "release")
-CODE_SUFFIXES = (".py", ".html", ".css")
+CODE_SUFFIXES = (".py", ".html", ".css", ".js")
 COPIED = ("LICENSE", "configs/logging.conf", "configs/multi_gpu_train.yaml")
 
 

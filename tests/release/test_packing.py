@@ -11,6 +11,7 @@ import pytest
 import torch
 from packaging.utils import canonicalize_name
 
+import shared_ops
 from shared_ops import UserError, load_model
 from shared_ops.cli import main
 from shared_ops.cohort.label_rules import LabelRule
@@ -219,3 +220,14 @@ def test_only_held_out_results_of_this_very_model_reach_the_card(
     main(["evaluate", str(detector_run), str(phantoms), *flags])
     with pytest.raises(UserError, match="measures the val split"):
         pack_run(detector_run, tmp_path / "out", evaluation=str(tmp_path / "val"))
+
+
+def test_every_file_of_the_reports_goes_along(bundle):
+    templates = Path(shared_ops.__file__).parent / "outputs/report/templates"
+    packed = bundle / "shared_ops/outputs/report/templates"
+    assert {one.name for one in packed.iterdir()} == {one.name for one in templates.iterdir()}
+
+
+def test_a_bundle_is_no_place_to_train(bundle, train, few_phantoms):
+    with pytest.raises(UserError, match="holds a run that was packed"):
+        train("detector", few_phantoms, bundle)

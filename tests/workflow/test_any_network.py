@@ -149,3 +149,30 @@ def test_fine_tuning_at_another_canvas_starts_from_what_was_learnt(
     run = train(kind, phantoms, tmp_path, init_from=parent, canvas=canvas, **still)
     key = "mean_sensitivity" if kind == "detector" else "stage_one/auroc"
     assert pd.read_csv(run / "history.csv")[key][0] > 0.7
+
+
+def test_fine_tuning_takes_the_parents_stock_network(few_phantoms, tmp_path):
+    parent = mammo.train(
+        "classifier", few_phantoms, output_dir=tmp_path / "a", network_def=DENSE, **QUICK
+    )
+    values = QUICK | {"init_from": parent, "learning_rate": 1e-9}
+    run = mammo.train("classifier", few_phantoms, output_dir=tmp_path / "b", **values)
+    name = "class_layers.out.weight"
+    torch.testing.assert_close(weights(run)[name], weights(parent)[name])
+    assert mammo.load_model(run).summary.name == "DenseNet121"
+
+
+def test_what_a_stock_network_cannot_do_is_said(few_phantoms, tmp_path, caplog):
+    values = QUICK | {"network_def": DENSE, "backbone": "resnet18"}
+    run = mammo.train("classifier", few_phantoms, output_dir=tmp_path, **values)
+    mammo.predict(run, few_phantoms / "P1-000", heat_maps=True)
+    assert caplog.text.count("a part that you replaced") == 1
+    assert "backbone is a setting" in caplog.text and "no heat maps" in caplog.text
+
+
+def test_a_run_cannot_name_code_among_its_networks_arguments(detector_run, tmp_path):
+    record = json.loads((detector_run / "run.json").read_text())
+    record["network"]["cnn"] = {"_target_": "os.getcwd"}
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    with pytest.raises(UserError, match="names code"):
+        mammo.load_model(tmp_path)

@@ -39,6 +39,8 @@ def test_the_default_preset_is_base_and_a_setting_wins_over_its_preset():
         ({"optimiser": {"_target_": "torch.optim.SGD"}}, "Did you mean 'optimizer'?"),
         ({"train#handler": []}, "Did you mean 'train#handlers'?"),
         ({"trian#handlers": []}, "no part 'trian#handlers'"),
+        ({"stored": 1}, "Unknown setting 'stored'."),
+        ({"epochs": "$@rounds"}, "has no @rounds"),
         ({"preset": "smal"}, "Did you mean 'small'?"),
         ({"fusion": "concatenate"}, "Did you mean 'concat'?"),
         ({"epochs": "many"}, "epochs cannot be 'many'"),

@@ -99,7 +99,7 @@ def test_an_evaluator_without_weights_refuses_to_run(few_phantoms):
         workflow("classifier", "inference", dataset_dir=str(few_phantoms)).evaluator.run()
 
 
-@pytest.mark.parametrize("files", [("inference", "evaluate"), ("evaluate",)])
+@pytest.mark.parametrize("files", [("inference", "evaluate"), ("train", "evaluate"), ("evaluate",)])
 def test_evaluation_is_an_overlay_that_also_works_alone(files, detector_run, phantoms, tmp_path):
     monai.bundle.run(
         "evaluation",
@@ -334,3 +334,30 @@ def test_inference_hands_its_postprocessing_the_logits_and_keeps_its_scores(
     grid = evaluator.state.results.cases[-1].heat_maps[0].grid
     assert evaluator.state.output[0]["pred"][0].numpy() == pytest.approx(grid, abs=1e-6)
     assert len(list(tmp_path.rglob("*.nii.gz"))) == 4
+
+
+def test_the_run_records_the_epochs_that_monais_property_set(training, tmp_path):
+    bundle = training()
+    bundle.max_epochs = 1
+    bundle.initialize()
+    bundle.run()
+    record = json.loads((tmp_path / "run/run.json").read_text())
+    assert record["settings"]["epochs"] == len(history(tmp_path)) == 1
+
+
+def test_handlers_find_the_network_by_the_zoos_id_and_no_other_can_take_its_place(training):
+    bundle = training(network="$@network_def.to(@device)")
+    assert bundle.parser.get_parsed_content("network") is bundle.trainer.network
+    with pytest.raises(UserError, match="Give yours as network_def"):
+        training(network="$torch.nn.Conv2d(1, 1, 8)").trainer.run()
+
+
+def test_a_trainers_additional_metric_counts_without_a_key_metric(training, tmp_path):
+    metric = {"_target_": "MeanAbsoluteError", "output_transform": FROM_ENGINE}
+    training(epochs=1, **{"train#trainer#additional_metrics": {"error": metric}}).run()
+    assert history(tmp_path)["error"][0] > 0
+
+
+def test_a_loaded_model_refuses_the_handlers_that_it_would_pass_over(detector_run):
+    with pytest.raises(UserError, match="pass over handlers"):
+        load_model(detector_run, handlers=[{"_target_": "StatsHandler"}])

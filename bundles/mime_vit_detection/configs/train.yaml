@@ -172,6 +172,7 @@ network_def:
   features: $@settings.features
   patch_samples: $@settings.patch_samples
   norm: $@settings.norm
+network: "@network_def"
 loss:
   _target_: mime_vit.loss.DiceAndFocal
   gamma: 2
@@ -263,7 +264,7 @@ train:
     device: $@settings.device
     max_epochs: $@settings.epochs
     train_data_loader: "@train#dataloader"
-    network: "@network_def"
+    network: "@network"
     method: "@method"
     optimizer: "@optimizer"
     loss_function: "@loss"
@@ -299,7 +300,7 @@ validate:
     _target_: shared_ops.workflow.engines.evaluator.CaseEvaluator
     device: $@settings.device
     val_data_loader: "@validate#dataloader"
-    network: "@network_def"
+    network: "@network"
     method: "@method"
     inferer: "@validate#inferer"
     postprocessing: "@validate#postprocessing"

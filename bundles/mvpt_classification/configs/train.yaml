@@ -172,6 +172,7 @@ network_def:
   drop_path: $@settings.drop_path
   prompted: $@settings.prompted
   average_flips: $@settings.scores_flips
+network: "@network_def"
 loss: {_target_: torch.nn.CrossEntropyLoss}
 optimizer:
   _target_: torch.optim.AdamW
@@ -278,7 +279,7 @@ train:
     device: $@settings.device
     max_epochs: $@settings.epochs
     train_data_loader: "@train#dataloader"
-    network: "@network_def"
+    network: "@network"
     method: "@method"
     optimizer: "@optimizer"
     loss_function:
@@ -321,7 +322,7 @@ prompt:
     device: $@settings.device
     max_epochs: $@settings.prompt_epochs
     train_data_loader: "@prompt#dataloader"
-    network: "@network_def"
+    network: "@network"
     method: "@method"
     optimizer: "@prompt_optimizer"
     loss_function: {_target_: mvpt_net.stages.StageTwoLoss, views_loss: "@prompt_loss"}
@@ -355,7 +356,7 @@ validate:
     _target_: shared_ops.workflow.engines.evaluator.CaseEvaluator
     device: $@settings.device
     val_data_loader: "@validate#dataloader"
-    network: "@network_def"
+    network: "@network"
     method: "@method"
     inferer: "@validate#inferer"
     postprocessing: "@validate#postprocessing"

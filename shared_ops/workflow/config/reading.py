@@ -1,6 +1,7 @@
 """The `config` part: it checks the settings, and knows how the config differs from its bundle's."""
 
 import gc
+import logging
 import re
 import sys
 from collections.abc import Mapping, Sequence
@@ -16,11 +17,22 @@ from shared_ops.errors import UserError
 from shared_ops.faults import causes, diagnose, exiting_on_mistakes
 from shared_ops.options import check
 from shared_ops.transforms.cache import CanvasSource
-from shared_ops.workflow.bundles import Bundle, bundle_of, find_bundle
+from shared_ops.workflow.bundles import Bundle, bundle_of, find_bundle, run_location
 from shared_ops.workflow.config.presets import training_defaults
 from shared_ops.workflow.config.settings import PATHS, Settings, TrainSettings
-from shared_ops.workflow.config.tree import MONAI_IDS, Tree, as_json, changes, check_keys, mend
+from shared_ops.workflow.config.tree import (
+    MONAI_IDS,
+    Tree,
+    as_json,
+    changes,
+    check_keys,
+    mend,
+    references,
+)
 from shared_ops.workflow.engines.devices import choose_device
+from shared_ops.workflow.runs.folder import read_record
+
+logger = logging.getLogger(__name__)
 
 OWN_CODE = "own_code"  # the section of a packed config that loads the bundle's code
 
@@ -41,17 +53,15 @@ class Config:
             raise SystemExit(0)
         self._complete(typed)
         check_keys(self.tree, self.shipped, self.schema.model_fields)
-        self._resolve({"config": self, **typed})
-        if self.tree["bundle_root"] is None and "bundle_root" not in typed:
-            self._resolve({"bundle_root": bundle.root})
-        given = {name: self[name] for name in self.schema.model_fields if name in self.tree}
-        given |= {name: typed[name] for name in typed.keys() - given.keys()}
-        given = {name: value for name, value in given.items() if value is not None}
+        given = self._given(typed)
+        if self.job == "train":
+            self._follow_parts(given)
         settings = check(self.schema, {**self._defaults(given), **given})
         self.settings: Any = settings.model_copy(
             update={"device": str(choose_device(settings.device))}
         )
-        self._resolve(dict(self.settings))  # so `@epochs` in an overlay is the value in force
+        # So `@epochs` in an overlay is the value in force.
+        self._resolve({"config": self, **dict(self.settings)})
         if isinstance(settings, TrainSettings):
             torch.manual_seed(settings.seed)  # for the network's first weights
 
@@ -86,14 +96,9 @@ class Config:
         """The config that one of MONAI's tools has read, whose `parts` are `$__local_refs`.
 
         `package` is the bundle's, `job` is train, evaluate or inference, and `schema` names the
-        class of the settings. MONAI passes a config its parts but not its keys, so to see a
-        misspelt one we look up the parser that these parts belong to.
+        class of the settings.
         """
-        classes = {ConfigParser, ConfigWorkflow, *ConfigWorkflow.__subclasses__()}
-        tools = [one for one in gc.get_objects() if type(one) in classes]
-        parsers = (one for one in tools if isinstance(one, ConfigParser))
-        parser = next(one for one in parsers if one.ref_resolver.resolved_content is parts)
-        workflow = next((one for one in tools if vars(one).get("parser") is parser), None)
+        parser, workflow = _owners(parts)
         root = workflow.config_root_path.resolve().parent if workflow else None
         own = {"bundle_root": root} if root and parser.get("bundle_root") is None else {}
         with exiting_on_mistakes():
@@ -111,6 +116,8 @@ class Config:
             return self.parser.get_parsed_content(part)
         except Exception as error:
             *_, root = causes(error)
+            if absent := re.search("the referring item `(.*?)`", str(error)):
+                raise UserError(f"The config has no {absent[1]} to refer to.") from error
             failed = re.match("Failed to instantiate component '(.*?)'", str(error))
             raise diagnose(error) or UserError(
                 f"Cannot build {failed[1] if failed else part}: {' '.join(str(root).split())} "
@@ -150,7 +157,13 @@ class Config:
         return [] if is_ours else [as_json(node)]
 
     def _complete(self, typed: Mapping[str, Any]) -> None:
-        """Add what lies under an overlay that was given alone, as evaluate.yaml may be."""
+        """Put inference.yaml under an evaluate.yaml that was given alone, or on train.yaml."""
+        if self.job == "evaluate" and "train" in self.tree:
+            for key, part in mend(
+                ConfigParser.load_config_files(self.bundle.job_files("train"))
+            ).items():
+                if not changes({key: self.tree[key]}, {key: part}, ()):
+                    del self.tree[key]
         lacking = {key: part for key, part in self.shipped.items() if key not in self.tree}
         if OWN_CODE in self.tree and (typed.get("model_dir") or self.tree.get("model_dir")):
             # A packed config spells out its own network, which need not be that of model_dir.
@@ -158,6 +171,32 @@ class Config:
         if lacking:
             self.tree.update(as_json(lacking))
             self.parser.parse()
+
+    def _given(self, typed: Mapping[str, Any]) -> Tree:
+        """The settings that are not null."""
+        root = {} if self.tree["bundle_root"] else {"bundle_root": self.bundle.root}
+        self._resolve({"config": self, **root, **typed})
+        given = {name: self[name] for name in self.schema.model_fields if name in self.tree}
+        return {name: one for name, one in {**typed, **given}.items() if one is not None}
+
+    def _follow_parts(self, given: Tree) -> None:
+        """Bring the settings of training and its parts into agreement."""
+        if isinstance(epochs := self.parser.get("train#trainer#max_epochs"), int):
+            given["epochs"] = epochs  # as MONAI's property sets it
+        if "init_from" in given and self.tree["network_def"] == self.shipped["network_def"]:
+            parent = read_record(run_location(Path(str(given["init_from"]))), self.bundle.package)
+            if parent.own_architecture:
+                self.tree["network_def"] = parent.network_def(str(self.network_target()))
+                self.parser.parse()
+        dropped = references(self.shipped) - references(self.tree)
+        for name in given.keys() - {
+            *Settings.model_fields,
+            "seed",
+            "epochs",
+            *references(self.tree),
+        }:
+            if f"settings.{name}" in dropped and OWN_CODE not in self.tree:
+                logger.warning("%s is a setting of a part that you replaced.", name)
 
     def _resolve(self, values: Mapping[str, Any]) -> None:
         """Give references these values, which the parser then takes as they are."""
@@ -177,6 +216,20 @@ class Config:
         values.setdefault("cuda_graphs", not self._changes())
         network = locate(target) if (target := self.network_target()) else self.tree["network_def"]
         return values | self.schema.defaults_for(network, values | given)
+
+
+def _owners(parts: Tree) -> tuple[ConfigParser, ConfigWorkflow | None]:
+    """The parser that is building these `parts`, and the workflow that holds it, if any.
+
+    MONAI passes a config the parts that it refers to, and nothing else. A misspelt key is one that
+    nothing refers to, and the copy that `%` makes cannot be read without building all of it. Only
+    the workflow knows a stray word and the config's folder. So we seek both among the objects.
+    """
+    classes = {ConfigParser, ConfigWorkflow, *ConfigWorkflow.__subclasses__()}
+    tools = [one for one in gc.get_objects() if type(one) in classes]
+    parsers = (one for one in tools if isinstance(one, ConfigParser))
+    parser = next(one for one in parsers if one.ref_resolver.resolved_content is parts)
+    return parser, next((one for one in tools if vars(one).get("parser") is parser), None)
 
 
 def _is_code(value: Any) -> bool:

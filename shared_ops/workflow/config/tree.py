@@ -15,9 +15,7 @@ MONAI_IDS = {"_meta_", "imports", "initialize", "finalize", "save_execute_config
 
 def check_keys(tree: Tree, shipped: Tree, settings: Collection[str]) -> None:
     """Refuse a key that the shipped config lacks and nothing refers to. MONAI would ignore it."""
-    text = " ".join(value for _, value in _leaves(tree) if isinstance(value, str))
-    referred = set(re.findall(r"[@%]([\w#]+)", text.replace("::", "#")))
-    known = {*MONAI_IDS, *settings, *_ids(shipped)}
+    referred, known = references(tree), {*MONAI_IDS, *settings, *_ids(shipped)}
     for key in _ids(tree):
         section, nested, _ = key.partition("#")
         if key in known or any(f"{one}#".startswith(f"{key}#") for one in referred):
@@ -27,6 +25,12 @@ def check_keys(tree: Tree, shipped: Tree, settings: Collection[str]) -> None:
         if key in TrainSettings.model_fields:
             raise UserError(f"{key!r} is a training setting; here it comes from the run.")
         raise UserError(f"Unknown setting {key!r}.{suggestion(key, known)}")
+
+
+def references(tree: Tree) -> set[str]:
+    """The ids that it refers to, and the settings, as `settings.epochs`."""
+    text = " ".join(_respelt(value) for _, value in _leaves(tree) if isinstance(value, str))
+    return set(re.findall(r"[@%]((?:settings\.)?[\w#]+)", text))
 
 
 def mend(node: Any) -> Any:

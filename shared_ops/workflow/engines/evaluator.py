@@ -18,6 +18,8 @@ from shared_ops.workflow.engines.batches import CaseStream, Sample
 from shared_ops.workflow.engines.devices import autocast, choose_device, choose_precision, gather
 from shared_ops.workflow.engines.engine import JobEngine, explaining_misfits, progress_bar
 
+NO_MODEL = "model_dir is not set. Add --model_dir RUN, a training's output_dir."
+
 
 class CaseEvaluator(JobEngine, SupervisedEvaluator):
     """A `SupervisedEvaluator` for cases, which may differ in their number of views.
@@ -104,7 +106,7 @@ class CaseEvaluator(JobEngine, SupervisedEvaluator):
 
     def _prepare(self) -> None:
         if not self.members:
-            raise UserError("model_dir is not set. Add --model_dir RUN, a training's output_dir.")
+            raise UserError(NO_MODEL)
         self.network.to(self.state.device).eval()
 
     def _iteration(self, engine: Any, samples: list[Sample]) -> Any:  # type: ignore[override]

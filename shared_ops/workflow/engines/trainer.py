@@ -95,7 +95,7 @@ class StepTrainer(JobEngine, SupervisedTrainer):
             epoch_length=0,  # until the run, when the processes are known
             inferer=inferer,
             postprocessing=postprocessing,
-            key_train_metric=key_train_metric,
+            key_train_metric=key_train_metric or additional_metrics,  # which MONAI drops if alone
             additional_metrics=additional_metrics,
             decollate=False,
         )
@@ -103,7 +103,7 @@ class StepTrainer(JobEngine, SupervisedTrainer):
         self.schedule, self.clip, self.combine = schedule, clip, combine
         self.progress, self.next_stage = Progress(stage), next_stage
         self.batch_transform, self.loss_takes = batch_transform, _keywords_of(loss_function)
-        self.shows_cases = bool(postprocessing or key_train_metric)
+        self.shows_cases = bool(postprocessing or key_train_metric or additional_metrics)
         self.dtype = choose_precision(precision, self.state.device, training=True)
         # MONAI makes a new scaler on every run, so its own could not be resumed.
         self.loss_scaler = torch.amp.GradScaler(

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from shared_ops.cohort.records import Cohort
+from shared_ops.errors import UserError
 from shared_ops.faults import diagnosed
 from shared_ops.outputs.combined import combine
 from shared_ops.outputs.results import ModelSummary, Results, study_of
@@ -24,6 +25,11 @@ class Predictor:
 
     def __init__(self, *configs: Config) -> None:
         self.configs, self.settings = configs, configs[0].settings
+        if any(one[part] for one in configs for part in ("handlers", "postprocessing")):
+            raise UserError(
+                "A loaded model, or two at once, would pass over handlers and postprocessing. Give "
+                "them to `predict`, with one kind of model and a folder or a manifest."
+            )
         self.evaluator: CaseEvaluator
         self.evaluator, *_ = (config["evaluator"] for config in configs)  # which loads the weights
         self.summaries = [config["model"].summary(config["method"]) for config in configs]

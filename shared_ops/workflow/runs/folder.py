@@ -2,13 +2,16 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
+from pydoc import locate
 from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 from pydantic import BaseModel
+from torch import nn
 
 from shared_ops import __version__
 from shared_ops.cohort.label_rules import LabelRule
@@ -25,6 +28,7 @@ HISTORY = "history.csv"
 SPLITS = "splits.csv"
 SEEN = "seen.csv"
 WEIGHTS = "models/model.pt"
+STOCK_NETWORKS = "monai.networks.nets."
 LIBRARIES = ("monai", "torch", "timm", "pytorch-ignite", "numpy", "pydicom")
 
 
@@ -53,6 +57,24 @@ class RunRecord(BaseModel):
     validation: dict[str, float | None] = {}
     versions: dict[str, str] = {}
 
+    def network_def(self, trusted: str) -> dict[str, Any]:
+        """The config of its network, with no first weights. The run gives arguments, never code.
+
+        That comes from MONAI's own networks, or from the class that `trusted` names.
+        """
+        own = self.own_architecture
+        if not self.network_rebuilds:
+            raise UserError(
+                "This run's network was built from objects. Give the same as network_def."
+            )
+        if own not in (None, trusted) and not is_stock(own):
+            raise UserError(
+                f"This run was trained with the network {own}. If you trust that code, add "
+                f"--network_def#architecture {own} or, to train, the same network_def."
+            )
+        downloads = {name: False for name in self.network if name.startswith("pretrained")}
+        return {"_target_": own or trusted, **self.network, **downloads}
+
 
 class SeenImage(NamedTuple):
     """An image in splits.csv (the run's own cohort) or seen.csv (all that shaped the model)."""
@@ -61,6 +83,13 @@ class SeenImage(NamedTuple):
     patient_id: str
     split: str
     digest: str
+
+
+def is_stock(architecture: str | None) -> bool:
+    """Whether it is a class of MONAI's networks."""
+    found = locate(str(architecture)) if str(architecture).startswith(STOCK_NETWORKS) else None
+    is_network = isinstance(found, type) and issubclass(found, nn.Module)
+    return is_network and found.__module__.startswith(STOCK_NETWORKS)
 
 
 def library_versions() -> dict[str, str]:
@@ -90,6 +119,10 @@ def read_record(folder: Path, package: str | None = None, *, finished: bool = Tr
         raise UserError(f"{path} is damaged. Restore it from a copy.") from error
     if '"$' in json.dumps([record.settings, record.network]):
         raise UserError(f"A setting in {path} starts with $, which is code to MONAI. Remove it.")
+    if re.search(r'"(_target_|[@%])', json.dumps(record.network)):
+        raise UserError(
+            f"The network in {path} names code or another part. Restore it from a copy."
+        )
     if not record.package:
         record.package = PACKAGES[record.kind]
         if record.kind == "classifier" and not record.own_architecture:

@@ -20,6 +20,7 @@ from shared_ops.outputs.results import ModelSummary
 from shared_ops.scoring.operating_point import OperatingPoint
 from shared_ops.transforms.cache import CanvasSource
 from shared_ops.workflow.config.reading import Config
+from shared_ops.workflow.engines.evaluator import NO_MODEL
 from shared_ops.workflow.runs import weights
 from shared_ops.workflow.runs.folder import (
     RECORD,
@@ -33,8 +34,6 @@ from shared_ops.workflow.runs.folder import (
 )
 from shared_ops.workflow.runs.leaks import LeakGuard
 from shared_ops.workflow.runs.training import blank_record
-
-STOCK_NETWORKS = "monai.networks.nets."
 
 
 class TrainedModel:
@@ -52,14 +51,11 @@ class TrainedModel:
         records = [read_record(folder, self.config.bundle.package) for folder in self.folders]
         return records[0] if len(records) == 1 else _ensemble(self.folders, records)
 
-    def require_weights(self) -> OperatingPoint:
-        if self.record.thresholds is None:
-            raise UserError("model_dir is not set. Add --model_dir RUN, a training's output_dir.")
-        return self.record.thresholds
-
     @property
     def point(self) -> OperatingPoint:
-        return self.require_weights()
+        if self.record.thresholds is None:
+            raise UserError(NO_MODEL)
+        return self.record.thresholds
 
     @property
     def source(self) -> CanvasSource:
@@ -122,31 +118,9 @@ class TrainedModel:
 
 
 def build_network(model: TrainedModel, architecture: str) -> Any:
-    """The network of `model`, whose run gives the arguments but never the code.
-
-    That comes from MONAI's own networks, or from the class that `architecture` names.
-    """
-    record, own = model.record, model.record.own_architecture
-    if not record.network_rebuilds:
-        raise UserError("This run's network was built from objects. Give the same as network_def.")
-    if own not in (None, architecture) and not is_stock(own):
-        raise UserError(
-            f"This run was trained with the network {own}. If you trust that code, add "
-            f"--network_def#architecture {own}."
-        )
-    return locate(own or architecture)(**without_downloads(record.network))  # type: ignore[operator]
-
-
-def is_stock(architecture: str | None) -> bool:
-    """Whether it is a class of MONAI's networks."""
-    found = locate(str(architecture)) if str(architecture).startswith(STOCK_NETWORKS) else None
-    is_network = isinstance(found, type) and issubclass(found, nn.Module)
-    return is_network and found.__module__.startswith(STOCK_NETWORKS)
-
-
-def without_downloads(arguments: dict[str, Any]) -> dict[str, Any]:
-    """A trained network needs no first weights."""
-    return arguments | {name: False for name in arguments if name.startswith("pretrained")}
+    """The network of `model`: one of MONAI's, or else of the class that `architecture` names."""
+    arguments = model.record.network_def(architecture)
+    return locate(arguments.pop("_target_"))(**arguments)  # type: ignore[operator]
 
 
 def _ensemble(folders: Sequence[Path], records: Sequence[RunRecord]) -> RunRecord:

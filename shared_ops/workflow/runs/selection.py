@@ -16,6 +16,7 @@ from shared_ops.outputs.results import Provenance, Results
 from shared_ops.scoring.operating_point import Rule
 from shared_ops.transforms.loading import Case, Reading, as_data
 from shared_ops.workflow.config.settings import EvaluationSettings, InferenceSettings
+from shared_ops.workflow.engines.evaluator import NO_MODEL
 from shared_ops.workflow.runs.folder import read_splits
 from shared_ops.workflow.runs.leaks import LeakGuard, with_stored_splits
 from shared_ops.workflow.runs.model import TrainedModel
@@ -67,9 +68,12 @@ class Selection:
         ]
         for notice in notices:
             logger.warning("%s", notice)
+        cases = method.scoring.interpret(scored, method.classes, model.point)
+        if model.config.settings.heat_maps and cases and not any(one.heat_maps for one in cases):
+            logger.warning("This network gives no heat maps. One with a --backbone does.")
         return Results(
             model.summary(method),
-            method.scoring.interpret(scored, method.classes, model.point),
+            cases,
             skipped_files=sorted([*self.cohort.skipped, *self.left_out, *skipped]),
             paths=self.cohort.paths,
             listed=self.cohort.images,
@@ -113,7 +117,8 @@ def to_evaluate(
     """
     if settings.dataset_dir is None:
         return Selection(model, method)
-    model.require_weights()
+    if not model.folders:
+        raise UserError(NO_MODEL)
     cohort = load_cohort(settings.dataset_dir, strict=True)
     images = with_listed_splits(cohort.images, settings.splits)
     if settings.splits is None:

@@ -88,6 +88,8 @@ class TrainingRun:
         self.settings.rule().check_for(trainer.method.kind)
         self.cohort.check_data("val", trainer.validator.stream.dataset.data)
         while trainer:
+            if {trainer.network, trainer.validator.network} != {self.config["network_def"]}:
+                raise UserError("The run would record another network. Give yours as network_def.")
             if trainer.state.max_epochs:
                 self.cohort.check_data("train", trainer.loader.dataset.data)
                 trainer.loader.batch_starts()  # which the processes must be able to share
@@ -99,6 +101,8 @@ class TrainingRun:
         if not files.has_learnt(folder):
             return False
         earlier = read_record(folder, record.package, finished=False)
+        if earlier.finished and not earlier.data:
+            raise _occupied(folder, "that was packed")
         was = {**self.settings.completed(earlier.settings), **earlier.overrides}
         now = {**record.settings, **record.overrides}
         if earlier.finished or "micro_batch" not in was:
