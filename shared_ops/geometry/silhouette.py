@@ -25,6 +25,7 @@ class Silhouette:
         self.breast = breast
         self.whole = np.ascontiguousarray(breast.body[facing])
         self.rows, self.columns = bounds(self.whole)
+        self.depth = depth_within(self.whole)
         # 0 is air, and 1 the tissue's median.
         self.greys: Pixels = np.ascontiguousarray(breast.reduced[facing] - np.float32(breast.air))
         self.greys /= max(breast.median - breast.air, 1e-9)
@@ -41,8 +42,8 @@ class Silhouette:
         if darkest < min(2 * brightest, 0.2):
             return 0
         hull = cv2.contourArea(cv2.convexHull(cv2.findNonZero(self.whole.view(np.uint8))))
-        # A rectangle is a whole film on a page, and a crescent is what lies round an implant.
-        if hull > 0.97 * self.body[1:, 1:].size or self.body.sum() < 0.7 * hull:
+        is_film = hull > 0.97 * self.body[1:, 1:].size or self._ends_squarely()  # on a page
+        if is_film or self.body.sum() < 0.7 * hull:  # a crescent is what lies round an implant
             return 0
         return float(1 - hull / self.whole[1:, 1:].size)
 
@@ -63,6 +64,8 @@ class Silhouette:
         """Why this is not one breast, or ""."""
         if not self._is_tissue():
             return NO_TISSUE
+        if self._includes_a_margin():
+            return SCREENSHOT
         if not self.breast.has_air:
             black = np.mean(self.greys < 0.1 * self.greys.max())  # air round no one breast
             return "" if black < 0.3 and self._has_tissues_texture() else NOT_A_BREAST
@@ -74,7 +77,7 @@ class Silhouette:
 
     def _is_tissue(self) -> bool:
         """Neither one flat grey, nor noise, nor a mere speck."""
-        depth = depth_within(self.whole)
+        depth = self.depth
         inner = depth > min(2, depth.max() / 2)
         greys = self.greys[inner]
         if depth.max() < 0.012 * max(depth.shape) or greys.size < 50:
@@ -89,19 +92,33 @@ class Silhouette:
         """For a picture whose outline tells nothing, such as a crop from inside a breast.
 
         Tissue has soft detail everywhere and at every scale. Other things have hard outlines, a
-        fine grain or bare slopes, and a chest or a head is symmetric.
+        fine grain or bare slopes. Ultrasound lies in layers, and a chest or a head is symmetric.
         """
-        depth = depth_within(self.whole)
-        inner = depth > 0.15 * depth.max()
-        smooth, broad = (cv2.blur(self.greys, (n, n)) for n in (3, max(depth.shape) // 12 | 1))
-        usual, steepest = np.percentile(np.hypot(*np.gradient(smooth))[inner], [50, 98])
+        inner = self.depth > 0.15 * self.depth.max()
+        smooth, broad = (cv2.blur(self.greys, (n, n)) for n in (3, max(inner.shape) // 12 | 1))
+        down, across = (np.abs(slopes[inner]) for slopes in np.gradient(smooth))
+        usual, steepest = np.percentile(np.hypot(down, across), [50, 98])
         spread, boxed = self.greys[inner].std(), self.greys[self.rows, self.columns]
         return bool(
             2.2 * usual < steepest < 7 * usual
+            and np.median(down) < 1.6 * np.median(across)
             and broad[inner].std() > 0.3 * spread
             and max(_plateaus(boxed)) < 0.25
             and np.abs(boxed - boxed[:, ::-1]).mean() > 0.25 * spread
         )
+
+    def _ends_squarely(self) -> bool:
+        """Whether its top or bottom is straight all along, and not for the picture's edge."""
+        end = len(self.widths) // 40 + 1
+        above = self.rows.start > end and self.widths[:end].max()
+        below = self.rows.stop < len(self.whole) - end and self.widths[-end:].max()
+        return bool(max(above, below) > 0.75 * len(self.heights))
+
+    def _includes_a_margin(self) -> bool:
+        """Whether a strip of one grey runs right across it: a page, or air seen inverted."""
+        greys = self.greys[self.rows, self.columns]
+        strips = _even_rows(greys)[:, None] | _even_rows(greys.T)
+        return bool(strips[self.body].mean() > 0.1)
 
     def _others(self) -> Mask:
         near = cv2.dilate(self.whole.view(np.uint8), np.ones((5, 5), np.uint8)).view(bool)
@@ -111,7 +128,7 @@ class Silhouette:
         """A second body that is too thick for a label, or nearly so and has a breast's greys."""
         others = self._others()
         depth = depth_within(others)
-        thickness = depth.max() / depth_within(self.whole).max()
+        thickness = depth.max() / self.depth.max()
         if thickness < 0.15:
             return False
         core = (depth > depth.max() / 3).view(np.uint8)
@@ -133,20 +150,18 @@ class Silhouette:
         near = max(1, round(0.012 * max(self.whole.shape)))
         at_edge = self.columns.start <= near
         reach = min(2 * near if at_edge else near, len(self.heights) // 6 + 1)
-        cut = self.heights[:reach].max() / len(self.body)
+        # Lettering that lies across the wall may stick out behind it.
+        start = np.pad(self.heights[: max(reach, len(self.heights) // 8)], (reach, 0))
+        cut = (np.maximum.accumulate(start)[reach:] - start[:-reach]).max() / len(self.body)
         if self.breast.facing_margin > 0.2:
             return bool(cut > (0.4 if at_edge else 0.75))
         return bool(at_edge and cut > 0.7 and self._has_tissues_texture())  # it fills the film
 
     def _floats_among_other_things(self) -> bool:
-        rows, columns = self.whole.shape
-        gaps = (
-            self.rows.start,
-            rows - self.rows.stop,
-            self.columns.start,
-            columns - self.columns.stop,
-        )
-        return min(gaps) > 0.02 * max(rows, columns) and bool(self._others().any())
+        """Toolbars and captions reach the picture's rim. A padded film's own labels do not."""
+        rim, width = np.ones(self.whole.shape, bool), max(self.whole.shape) // 50 + 1
+        rim[width:-width, width:-width] = False
+        return not self.whole[rim].any() and bool(self._others()[rim].any())
 
 
 def _plateaus(greys: Pixels) -> tuple[float, float]:
@@ -155,6 +170,14 @@ def _plateaus(greys: Pixels) -> tuple[float, float]:
     darkest, brightest = np.percentile(greys, [2, 98])
     about = 0.04 * (brightest - darkest)
     return float(np.mean(greys <= darkest + about)), float(np.mean(greys >= brightest - about))
+
+
+def _even_rows(greys: Pixels) -> Mask:
+    """The rows that have one grey from end to end, and not the air's."""
+    ordered = np.sort(greys[:, :: max(1, greys.shape[1] // 40)], axis=1)
+    spare = ordered.shape[1] // 20
+    low, high = ordered[:, spare], ordered[:, -1 - spare]
+    return np.asarray((low > 0.3) & (high < 1.06 * low))
 
 
 def _seam(greys: Pixels) -> float:

@@ -30,6 +30,7 @@ def dicom_header(dataset: Dataset) -> Header:
         accession=text(dataset, "AccessionNumber"),
         study_description=text(dataset, "StudyDescription"),
         age=_age(dataset),
+        institution=text(dataset, "InstitutionName"),
         vendor=text(dataset, "Manufacturer"),
         model=text(dataset, "ManufacturerModelName"),
         software=text(dataset, "SoftwareVersions"),

@@ -36,9 +36,15 @@ _TOMOSYNTHESIS_CLASSES = {
 }
 _HOLOGIC_VOLUME_GROUP = 0x7E01  # private tags that hold a volume behind a one-frame preview
 
-_BREAST = re.compile(r"BREAST|MAMM?[AO]|BRUST|BORST|SEIN|^(76752008|73056007|80248007|T-040.0)$")
+_BREAST = re.compile(
+    r"BREAST|MAMM?[AEO]|BRUST|BORST|SEIN|SENO|^(76752008|73056007|80248007|T-040.0)$"
+)
 _NO_BODY_PART = {"", "UNKNOWN", "UNSPECIFIED", "UNDEFINED", "OTHER", "NONE", "NA", "N/A"}
-_ROUND_THE_BREAST = re.compile("CHEST|THORAX|AXILLA")  # a mammography unit may call a breast that
+# What else a mammography unit is used for. Any other word there may be a site's own for the breast.
+_NO_BREAST = re.compile(
+    r"(?<![A-Z])(HAND|FINGER|THUMB|WRIST|ARM|FOREARM|ELBOW|FOOT|TOE|ANKLE|LEG|KNEE|EXTREMITY|HEAD"
+    r"|SKULL|NECK|[CTL]?SPINE|ABDOMEN|PELVIS|HIP|PHANTOM|SPECIMEN)S?(?![A-Z])"
+)
 
 # Terms of Image Type: those of PS3.3 C.8.11.7.1.4, and vendors' own.
 _BIOPSY = re.compile("STEREO|PREFIRE|POSTFIRE|POSTBIOPSY|POSTMARKER|TOMO_SCOUT")
@@ -127,7 +133,7 @@ def _check_body_part(dataset: Dataset, sop_class: uid.UID) -> None:
     if not parts or any(map(_BREAST.search, parts)):
         return
     is_mammography = term(dataset, "Modality") == "MG" or "Mammography" in sop_class.keyword
-    if not (is_mammography and _ROUND_THE_BREAST.search(parts[0])):
+    if not is_mammography or any(map(_NO_BREAST.search, parts)):
         raise Refusal(
             f"another body part ({parts[0][:32]!a}), not a mammogram; if it is one, set Body Part "
             "Examined to BREAST"

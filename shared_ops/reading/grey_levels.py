@@ -16,7 +16,7 @@ Levels = NDArray[np.float64]  # one entry for each value that a pixel cell can h
 _DEPTHS = (8, 10, 12, 14, 16)
 _COLOURED = 0.1  # of white: by how much the channels of a coloured pixel differ
 _MOST_COLOURED = 0.05  # of the pixels: room for coloured lettering
-_CLIPPED = 0.01  # this near to black or white, a window has left no detail
+_CLIPPED = 0.01  # this near to its ends, a window has left no detail
 _FEWEST_SAMPLES = 32 * 32  # to judge a window by
 _MOST_HIDDEN = 0.25  # of the tissue, by a window that fits
 _MOST_HIDDEN_BY_DESIGN = 0.9  # with an implant, or no air to tell the tissue by
@@ -47,10 +47,10 @@ def dicom_grey_levels(
     sample = cells[::stride, ::stride].ravel().astype(int) % 2**bits
     tissue, most_hidden = _tissue(sample, whole_range, dataset)
     ignored = False
-    for windowed in map(shown, _windows(modality, dataset)):
-        hidden = _is_clipped(windowed[tissue]) & ~_is_clipped(whole_range[tissue])
+    for windowed in _windows(modality, dataset):
+        hidden = _is_clipped(windowed, tissue) & ~_is_clipped(whole_range, tissue)
         if hidden.sum() <= most_hidden * len(tissue):
-            levels = windowed
+            levels = shown(windowed)
             break
         ignored = True
     # Repeating the table drops the bits above Bits Stored.
@@ -164,8 +164,9 @@ def _tissue(
     return sample[greys > threshold], _MOST_HIDDEN_BY_DESIGN if has_implant else _MOST_HIDDEN
 
 
-def _is_clipped(levels: Levels) -> NDArray[np.bool_]:
-    return (levels < _CLIPPED) | (levels > 1 - _CLIPPED)
+def _is_clipped(levels: Levels, cells: NDArray[np.int_]) -> NDArray[np.bool_]:
+    """Which cells lie at either end of `levels`. A table may end short of black or white."""
+    return (levels[cells] < levels.min() + _CLIPPED) | (levels[cells] > levels.max() - _CLIPPED)
 
 
 def _look_up(levels: Levels, item: Dataset) -> tuple[Levels, int]:

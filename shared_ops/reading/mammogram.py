@@ -24,6 +24,7 @@ class Header:
     accession: str | None = None
     study_description: str | None = None
     age: int | None = None  # in whole years, at the study
+    institution: str | None = None
     vendor: str | None = None
     model: str | None = None
     software: str | None = None

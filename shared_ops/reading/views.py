@@ -141,7 +141,7 @@ def read_view(dataset: Dataset) -> View:
 def read_orientation(dataset: Dataset, side: str | None, view: str | None) -> tuple[bool, bool]:
     """Whether Patient Orientation says plainly that the image is on its side, and upside down.
 
-    Upside down is with the head, or the outer side, below.
+    Upside down is with the head, or the outer side, below. One that cannot tell says neither.
     """
     stated = re.fullmatch(
         r"[AP]\\([HFLR]{1,2})|([HFLR]{1,2})\\[AP]", term(dataset, "PatientOrientation")
@@ -149,8 +149,10 @@ def read_orientation(dataset: Dataset, side: str | None, view: str | None) -> tu
     if not stated:
         return False, False
     down = stated[1] or stated[2]
-    from_above = view in ("CC", "XCC", "XCCL", "XCCM", "FB")
-    return bool(stated[2]), down == side if from_above else "H" in down
+    on_its_side = bool(stated[2])
+    if view in ("CC", "XCC", "XCCL", "XCCM", "FB") or (on_its_side and not view and down in _SIDES):
+        return (on_its_side, down == side) if side and down in _SIDES else (False, False)
+    return on_its_side and ("H" in down or "F" in down), "H" in down
 
 
 def _coded(item: Dataset) -> set[str]:

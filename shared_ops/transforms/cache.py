@@ -3,7 +3,7 @@
 import hashlib
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,10 +54,15 @@ class CanvasSource:
         self.cache_dir = cache_dir
         self.folder = None if cache_dir is None else Path(cache_dir) / "canvases"
 
-    def __call__(self, path: Path, listed: Header | None = None) -> Canvas:
+    def __call__(
+        self,
+        path: Path,
+        listed: Header | None = None,
+        read: Callable[[Path, Header | None], Judgement] = read_breast,
+    ) -> Canvas:
         """Raises UnusableImage unless the file shows one breast, and is the one `listed`."""
         if self.folder is None:
-            return self._draw(read_breast(path, listed))
+            return self._draw(read(path, listed))
         key = repr((file_stamp(path), listed, self.shape, self.fit, VERSION, __version__))
         name = hashlib.sha256(key.encode()).hexdigest()[:32]
         entry = self.folder / name[:2] / f"{name}.canvas"
@@ -65,7 +70,7 @@ class CanvasSource:
             if listed is not None:
                 check_unchanged(path, listed)
             return canvas
-        canvas = self._draw(read_breast(path, listed))
+        canvas = self._draw(read(path, listed))
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.folder.chmod(0o700)
         _store(canvas, entry)

@@ -103,6 +103,29 @@ def test_a_screenshot_is_refused(seed, grey):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("page", ["grainy", "shaded", "above", "in a corner"])
+def test_a_page_that_cannot_be_cut_off_is_neither_tissue_nor_air(seed, page):
+    picture = film(2 * seed, "MLO")[0]
+    cv2.fillPoly(picture, [np.array([(0, 0), (110, 0), (0, 260)])], 235)
+    margins = {"above": ((200, 0), (0, 0)), "in a corner": ((200, 0), (100, 0))}.get(page, 120)
+    is_paper = np.pad(np.zeros(picture.shape, bool), margins, constant_values=True)
+    paper = {
+        "grainy": np.random.default_rng(seed).normal(235, 5, is_paper.shape),
+        "shaded": np.linspace(210, 250, len(is_paper))[:, None],
+    }.get(page, 235)
+    assert judged(np.where(is_paper, paper, np.pad(picture, margins))).refusal
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_lettering_on_a_film_that_is_padded_with_black_does_no_harm(seed):
+    padded = np.pad(film(2 * seed, "CC")[0], 100)
+    verdict = judged(lettered(padded.copy(), "L CC", (padded.shape[1] - 180, 125)))
+    assert (verdict.refusal, verdict.breast.box) == ("", judged(padded).breast.box)
+    padded[len(padded) // 2 :][:25, 85:110] = 255  # across the chest wall
+    assert not judged(padded).refusal
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("gap", [0, 25])
 def test_two_views_in_one_picture_are_refused(seed, gap):
     one = film(2 * seed)[0]
@@ -119,6 +142,7 @@ def others():
     for row in range(30, 380, 24):
         cv2.putText(letter, "A line of a request form", (15, row), cv2.FONT_HERSHEY_PLAIN, 1, 0)
     tissue = 120 + 20 * cv2.resize(random.normal(size=(40, 30)), (300, 400))
+    layers = [cv2.resize(random.normal(size=(n, n // 5)), (300, 400)) for n in (15, 100)]
     return {
         "letter": letter,
         "label": lettered(np.zeros((400, 300), np.uint8), "L CC", (100, 70), scale=2),
@@ -127,6 +151,7 @@ def others():
         "noise": random.integers(0, 256, (400, 300)),
         "slope": 0.3 * x + 0.2 * y,
         "slice of a body": tissue * (np.hypot((x - 150) / 140, (y - 200) / 110) < 1),
+        "ultrasound": 100 + 25 * layers[0] + 12 * layers[1],
         "dot": np.array([[0, 255]]),
         "thread": random.integers(0, 256, (3, 60_000)),
     }

@@ -2,7 +2,7 @@ import csv
 
 import numpy as np
 import pytest
-from pydicom import dcmread, uid
+from pydicom import Dataset, dcmread, uid
 
 from shared_ops.cohort.folders import image_from_header
 from shared_ops.cohort.pairing import pair_views
@@ -59,6 +59,9 @@ def test_a_header_that_names_something_else_is_believed(changes, why, write_dico
         CAPTURE | {"Modality": "OT"},
         RADIOGRAPH | {"BodyPartExamined": "UNKNOWN"},
         {"BodyPartExamined": "CHEST"},
+        {"BodyPartExamined": "MEME"},  # Turkish
+        {"BodyPartExamined": "ANONYMIZED"},
+        RADIOGRAPH | {"BodyPartExamined": "MAMMELLA"},
         {"SeriesDescription": "Screening mammogram with tomosynthesis"},
         {"SeriesDescription": "Diagnostic mammogram with spot views"},
         {"ProtocolName": "L CC Tomo", "PaddleDescription": "24X29 IMAGING"},
@@ -119,6 +122,17 @@ def test_a_window_that_hides_the_tissue_is_passed_over(centre, width, fits, mono
     assert image.window_ignored is not fits
     expected = view.pixels * 4095 / 2999 if fits else view.pixels
     np.testing.assert_allclose(image.pixels, expected, atol=1e-3)
+
+
+def test_a_table_that_ends_short_of_white_and_of_the_tissue_is_passed_over():
+    view = draw_view(PhantomBreast(), "CC")
+    dataset, table = phantom_dataset(view), Dataset()
+    table.add_new("LUTDescriptor", "US", [256, 0, 16])
+    table.add_new("LUTData", "US", list(range(0, 4096, 16)))
+    dataset.VOILUTSequence = [table]
+    image = read_mammogram(dataset)
+    assert image.window_ignored
+    np.testing.assert_allclose(image.pixels, view.pixels, atol=1e-3)
 
 
 def test_the_shared_headers_are_read_refused_or_ranked(shared):

@@ -112,3 +112,24 @@ def test_the_images_side_comes_before_the_series(image, series, side, write_dico
 def test_upside_down_only_when_plainly_said(side, view, orientation, upside_down, write_dicom):
     path = write_dicom(ImageLaterality=side, ViewPosition=view, PatientOrientation=orientation)
     assert read_header(path).upside_down is upside_down
+
+
+@pytest.mark.parametrize(
+    ("side", "view", "orientation", "expected"),
+    [
+        ("R", "MLO", "FL\\P", (True, False)),
+        ("R", "MLO", "HR\\A", (True, True)),
+        ("R", "CC", "L\\P", (True, False)),
+        ("R", "CC", "R\\P", (True, True)),
+        ("R", "", "R\\P", (True, True)),
+        ("", "CC", "R\\P", (False, False)),
+        ("R", "MLO", "R\\P", (False, False)),
+        ("R", "CC", "F\\P", (False, False)),
+    ],
+)
+def test_on_its_side_only_if_it_tells_which_end_is_up(
+    side, view, orientation, expected, write_dicom
+):
+    path = write_dicom(ImageLaterality=side, ViewPosition=view, PatientOrientation=orientation)
+    header = read_header(path)
+    assert (header.on_its_side, header.upside_down) == expected
