@@ -28,7 +28,7 @@ from shared_ops.importers.terms import Terms, UnknownTerms
 from shared_ops.options import Strict
 
 _Days = Annotated[int, Field(ge=0, le=36_500)]
-_COLUMNS = (*HEADER_COLUMNS, "age", "study_description", "accession")
+_COLUMNS = (*HEADER_COLUMNS, "institution", "age", "study_description", "accession")
 
 
 def _past_day(text: object) -> date:

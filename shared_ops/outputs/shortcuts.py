@@ -116,6 +116,6 @@ def _circumstances(image: CohortImage) -> dict[str, str]:
     found_in = {
         "year": "".join(years[:1]),
         "scanner": "\t".join([*make, *given(*_MACHINES)]).casefold(),
-        "site": "\t".join(given(*_SITES)).casefold(),
+        "site": "\t".join(given(*_SITES) or [header.institution or ""]).casefold(),
     }
     return found_in | {"combined": "\n".join(found_in.values())}

@@ -10,7 +10,7 @@ from PIL import Image
 def test_every_file_of_an_export_is_used_or_listed_with_its_reason(source, dicom, imported):
     machine = {"Manufacturer": "=Acme", "ManufacturerModelName": "M1", "SoftwareVersions": "1.10"}
     machine |= {"PatientAge": "056Y", "StudyDescription": "Screening", "AccessionNumber": "A1"}
-    good = dicom(source / "PAT1/ST1/IM0", "007", **machine)
+    good = dicom(source / "PAT1/ST1/IM0", "007", InstitutionName="St Mary", **machine)
     dicom(source / "PAT1/ST1/IM1", "007", view="MLO")
     dicom(source / "PAT1/ST1/RAW", "007", PresentationIntentType="FOR PROCESSING")
     dicom(source / "PAT1/ST1/SPOT", "007", PaddleDescription="SPOT")
@@ -40,6 +40,7 @@ def test_every_file_of_an_export_is_used_or_listed_with_its_reason(source, dicom
         "vendor": "=Acme",
         "model": "M1",
         "software": "1.10",
+        "institution": "St Mary",
         "age": "56",
         "study_description": "Screening",
         "accession": "A1",

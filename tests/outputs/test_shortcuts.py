@@ -38,6 +38,12 @@ def test_cancers_from_another_year_are_told_apart_without_pixels():
     assert "scanner 0.50 (0.50 to 0.50), site n/a" in shortcut_line(metrics)
 
 
+def test_the_header_names_the_site_where_the_manifest_does_not():
+    headers = [Header(9, 9, institution=name) for name in ("Screening van", "Cancer centre")]
+    metrics = measured(woman(n, n < 30, headers[n < 30]) for n in range(100))
+    assert metrics["no_pixels/site_auroc"].value == 1
+
+
 @pytest.mark.parametrize(
     ("factor", "column", "values"),
     [
