@@ -34,34 +34,39 @@ def read(content: Json, path: Path, images: ImageIndex) -> Iterator[Drawing]:
     contributor = str((content.get("info") or {}).get("contributor") or "")
     is_ours = contributor.startswith(MANUFACTURER)
     author = "" if is_ours or contributor == _LABEL_STUDIO else contributor
-    kinds = {one["id"]: one["name"] for one in content.get("categories") or ()}
-    pictures = {picture["id"]: picture for picture in content["images"]}
+    kinds = {str(one["id"]): one["name"] for one in content.get("categories") or ()}
+    pictures = {str(picture["id"]): picture for picture in content["images"]}
     if len(pictures) < len(content["images"]):
         raise UserError("two of its images have one id, as when files were joined; give them apart")
     annotations = defaultdict(list)
     for number, annotation in enumerate(content["annotations"], 1):
-        annotations[annotation.get("image_id")].append((annotation.get("id", number), annotation))
+        key = str(annotation.get("image_id"))
+        annotations[key].append((annotation.get("id", number), annotation))
     for key in annotations.keys() - pictures.keys():
         for name, _ in annotations[key]:
             yield Drawing(f"id {name}", reason="its image_id is not among the file's images")
     for key, picture in pictures.items():
         find = cache(partial(_image_of, picture, contributor == _LABEL_STUDIO, images))
         scale = cache(partial(_scale, picture, None if is_ours else path.parent, find))
-        shared = Drawing(f"on {picture.get('file_name')}", drawn_by=author, reading=str(key))
+        shared = Drawing(f"on {picture.get('file_name')}", drawn_by=author, reading=key)
         if not annotations[key] and not is_ours:
             with suppress(UserError):
                 yield replace(shared, image=find(), is_blank=True)
         for name, annotation in annotations[key]:
             fields = {**_attributes(annotation), **annotation}
             named = next(filter(None, map(fields.get, _DRAWN_BY)), author)
+            category = str(annotation.get("category_id"))
             drawing = replace(
                 shared,
                 name=f"id {name} {shared.name}",
-                kind=choose_kind(kinds.get(annotation.get("category_id"))),
+                kind=choose_kind(kinds.get(category)),
                 drawn_by=str(named),
                 model_labelled=_is_by_model(fields),
             )
-            yield drawing.placed(find, partial(_shape, fields, picture, scale))
+            if kinds and category not in kinds:  # it may have been an unreviewed mark's
+                yield drawing.refused(find, "its category_id is not among the file's categories")
+            else:
+                yield drawing.placed(find, partial(_shape, fields, picture, scale))
 
 
 def _attributes(annotation: Json) -> Json:
@@ -123,7 +128,7 @@ def _is_turned(name: str, folder: Path, image: Path) -> bool:
 
 def _shape(fields: Json, picture: Json, scale: Callable[[], Points], _: CohortImage) -> Shape:
     factor, drawn = scale(), fields.get("segmentation")
-    if fields.get("keypoints"):
+    if any(fields.get("keypoints") or ()) and not drawn:
         return Shape("line", [as_points(fields["keypoints"], 3)[:, :2] * factor])
     if isinstance(drawn, dict):
         if drawn["size"] != [picture["height"], picture["width"]]:
@@ -133,9 +138,7 @@ def _shape(fields: Json, picture: Json, scale: Callable[[], Points], _: CohortIm
         parts = drawn if isinstance(drawn[0], list) else [drawn]
         return Shape("outline", [as_points(part) * factor for part in parts if part])
     corner, size = as_points(fields["bbox"])
-    if angle := np.radians(
-        float(fields.get("rotation") or 0)
-    ):  # CVAT's: clockwise, about the centre
+    if angle := np.radians(float(fields.get("rotation") or 0)):  # CVAT's: clockwise
         turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
         corners = (size / 2 * [[-1, -1], [1, -1], [1, 1], [-1, 1]]) @ turn
         return Shape("outline", [(corner + size / 2 + corners) * factor])

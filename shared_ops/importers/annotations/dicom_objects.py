@@ -1,6 +1,7 @@
 """What DICOM reports, presentation states and segmentations say about their origin."""
 
 import re
+from dataclasses import replace
 
 from pydicom import Dataset
 
@@ -8,8 +9,18 @@ from shared_ops.importers.annotations.drawings import Drawing
 from shared_ops.outputs.dicom.identity import MANUFACTURER
 from shared_ops.reading.dicom_values import items, term, text
 
-_DESCRIPTIONS = ("SeriesDescription", "ContentLabel", "ContentDescription", "ManufacturerModelName")
-_BY_MODEL = re.compile(r"(?<![A-Z])(CAD[EX]?|AI|IMAGECHECKER|MODEL-LABELLED)(?![A-Z])")
+_DESCRIPTIONS = (
+    "SeriesDescription",
+    "ContentLabel",
+    "ContentDescription",
+    "Manufacturer",
+    "ManufacturerModelName",
+)
+_BY_MODEL = re.compile(
+    r"(?<![A-Z])(I?CAD[EX]?|AI|MODEL-LABELLED|IMAGECHECKER|CENOVA|SECONDLOOK|SCREENPOINT|TRANSPARA"
+    r"|LUNIT|THERAPIXEL|MAMMOSCREEN|KHEIRON)(?![A-Z])"
+)
+OUR_LABEL = re.compile(r"[LR] [A-Z]+ mark \d+")  # a tracking identifier, which viewers may keep
 
 
 def origin(dataset: Dataset) -> Drawing:
@@ -20,20 +31,22 @@ def origin(dataset: Dataset) -> Drawing:
     is_ours = any(MANUFACTURER in (maker or "") for maker in makers)
     is_ours |= term(dataset, "ContentLabel") == "RESEARCH_MARKS"
     by_model = is_ours or any(_BY_MODEL.search(term(dataset, one)) for one in _DESCRIPTIONS)
+    shared = by_reader(dataset)
+    model = text(dataset, "ManufacturerModelName") if by_model else ""
+    drawn_by = model or shared.drawn_by
+    return replace(shared, drawn_by=drawn_by, model_labelled=by_model, unreviewed=is_ours)
+
+
+def by_reader(dataset: Dataset) -> Drawing:
+    """The same for what a person drew, also into a model's object."""
     people = [
         person(dataset, "ContentCreatorName"),
         *(person(one, "PersonName") for one in items(dataset, "AuthorObserverSequence")),
         person(dataset, "OperatorsName"),
     ]
-    model = text(dataset, "ManufacturerModelName")
     event = "PresentationCreation" if "PresentationCreationDate" in dataset else "Content"
-    return Drawing(
-        "",
-        drawn_by=next(filter(None, [model if by_model else "", *people]), ""),
-        model_labelled=by_model,
-        unreviewed=is_ours,
-        made=term(dataset, f"{event}Date") + term(dataset, f"{event}Time"),
-    )
+    made = term(dataset, f"{event}Date") + term(dataset, f"{event}Time")
+    return Drawing("", drawn_by=next(filter(None, people), ""), made=made)
 
 
 def person(dataset: Dataset, keyword: str) -> str:

@@ -84,6 +84,14 @@ class Drawing:
             return replace(drawing, lesions=(), reason=reason, in_doubt=in_doubt)
         return drawing
 
+    def refused(self, find: Callable[[], CohortImage], reason: str) -> Self:
+        """On its image, where it may stand for a lesion, but without a shape."""
+
+        def refuse(_: CohortImage) -> None:
+            raise UserError(reason)
+
+        return self.placed(find, refuse)
+
     @property
     def share(self) -> float:
         """How much of the image its lesions cover."""

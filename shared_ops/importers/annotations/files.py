@@ -25,6 +25,7 @@ from shared_ops.importers.annotations.dicom_objects import origin
 from shared_ops.importers.annotations.drawings import Drawing, damaged
 from shared_ops.importers.annotations.matching import ImageIndex
 from shared_ops.importers.records import AnnotationFate, Import
+from shared_ops.outputs.coco import FILE as OUR_COCO
 from shared_ops.outputs.dicom.sources import is_image, read_source
 from shared_ops.reading.dicom_file import is_dicom
 from shared_ops.reading.dicom_values import term, text
@@ -90,6 +91,8 @@ def _images_and_results(paths: Iterable[Path]) -> tuple[list[Path], set[Path]]:
     images, results = [], set()
     for path in paths:
         with suppress(Exception), quiet_libraries():  # skipped.csv says what is wrong with it
+            if path.name == OUR_COCO:
+                results.add(path)
             if (source := read_source(path)) is None:
                 continue
             if term(source, "Modality") not in _DICOM_READERS and is_image(source):

@@ -5,17 +5,22 @@ import re
 _TYPE = re.compile(r"mass|calc|distortion|asymmetr")
 _LESION = re.compile(
     rf"{_TYPE.pattern}|lesion|tumou?r|cancer|carcinom|neoplas|nodul|cyst|dcis|fibroadenom|malignan"
-    r"|benign|abnormal|finding|suspicious|thicken|retract|necros"
+    r"|benign|abnormal|finding|suspicious|thicken|retract|necros|invasive"
+    r"|(false|triple)[ _-]negative"
 )
 _OTHER = re.compile(
     r"(?<![a-z])(pectoral\w*|muscle|nipple|areola|skin|background|air|implant|clip|marker"
     r"|art[ei]fact|fat|fatty|dense tissue|\w*glandular|parenchyma|normal|negative)(?![a-z])"
 )
 _BREAST = re.compile(r"(?<![a-z])breasts?(?![a-z])")
-_ABSENT = re.compile(r"^not?[ _](an? )?(lesion|finding|abnormal)|false[ _-]positive|rejected")
+_ABSENT = re.compile(
+    r"^not?[ _](an? |suspicious )?(lesion|finding|abnormal)|false[ _-](positive|alarm|mark)|reject"
+    rf"|^(fp(?![a-z])|ignore|wrong|delete)|^(normal\b.*\b)?not?[ _](an?[ _])?({_TYPE.pattern})\w*$"
+)
+_UNCALCIFIED = re.compile(r"(?<![a-z])(no[nt]?|un|without)[ _-]?(micro)?calc")
 _FILLERS = re.compile(r"left|right|whole|major|tissue|region|area|mask|outline|line|\b[lr]\b")
 _UNNAMED = re.compile(r"(segment|segmentation|tissue|roi|label|layer|[rflc]|cc|oc)?[\s_\d-]*")
-_OF_MODEL = re.compile("model-labell?ed")
+_OF_MODEL = re.compile("model[ _-]labell?ed")
 _COUNTER = re.compile(r"[\s_#-]*\d+$")
 
 
@@ -50,6 +55,11 @@ def may_be_a_place(kind: str) -> bool:
     return not _ABSENT.search(kind) and any(map(str.isalpha, rest))
 
 
+def names_a_lesion(kind: str) -> bool:
+    """Whether it says more than that something was drawn."""
+    return kind != "lesion" and bool(_LESION.search(kind))
+
+
 def is_breast(kind: str) -> bool:
     """Such as `left breast`, which may be the whole of it, or say where a lesion is."""
     return bool(_BREAST.search(kind) and not _LESION.search(kind))
@@ -60,4 +70,4 @@ def is_of_model(kind: str) -> bool:
 
 
 def is_calcification(kind: str) -> bool:
-    return "calc" in kind.lower()
+    return "calc" in _UNCALCIFIED.sub("", kind.lower())

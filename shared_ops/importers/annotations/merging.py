@@ -1,7 +1,7 @@
 """From all that was drawn on each image to its lesions, and whether they are all known."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -38,18 +38,27 @@ def merge(found: Import, drawings: Sequence[Drawing], *, lesion_free: bool) -> I
             annotated = "yes" if used and not is_kept_out else entry.annotated
             if any(_is_unexplained(one, traced, lesions) for one in traced):
                 annotated = "no"
-                doubtful.append(entry.path.name)
+                doubtful.append(entry)
             elif all(one.is_blank for one in own) and not lesions:
                 blank.add(entry.path)
             entry = replace(entry, lesions=lesions, annotated=annotated)
         entries.append(entry)
-    entries, notes = _settle_views_without_lesions(entries, blank, lesion_free)
+    if found.is_cohort:  # it called a view lesion-free before its breast's first lesion was known
+        gained = _breasts(one for one in entries if one.lesions)
+        gained -= _breasts(one for one in found.entries if one.lesions)
+        entries = [
+            replace(one, annotated="")
+            if one.breast in gained and one.annotated == "yes" and not one.lesions
+            else one
+            for one in entries
+        ]
+    entries, notes = _settle_views_without_lesions(entries, doubtful, blank, lesion_free)
     if redrawn:
         notes.append(f"Lesions of the cohort that were drawn again, and replaced: {some(redrawn)}.")
     if doubtful:
         notes.append(
             "Images kept from the detector, since an annotation that was not used may stand for "
-            f"a lesion: {some(doubtful)}."
+            f"a lesion: {some([one.path.name for one in doubtful])}."
         )
     fates = [_fate(*outcome.get(one, (one, one.reason))) for one in drawings if not one.is_blank]
     return replace(found, entries=entries, notes=found.notes + notes, annotation_fates=fates)
@@ -129,15 +138,14 @@ def _is_unexplained(drawing: Drawing, own: list[Drawing], lesions: list[Lesion])
 
 
 def _settle_views_without_lesions(
-    entries: list[Entry], blank: set[Path], lesion_free: bool
+    entries: list[Entry], doubtful: list[Entry], blank: set[Path], lesion_free: bool
 ) -> tuple[list[Entry], list[str]]:
     """No view of a breast with a cancer or a lesion becomes lesion-free for want of an outline."""
-    affected = {one.breast for one in entries if one.lesions or one.label in CANCERS}
+    affected = _breasts([*doubtful, *(e for e in entries if e.lesions or e.label in CANCERS)])
     settled, unmarked, unsure = [], [], []
     for entry in entries:
         if not entry.lesions and not entry.annotated:
-            is_known = entry.patient_id and entry.side
-            if entry.label in CANCERS or (is_known and entry.breast in affected):
+            if entry.label in CANCERS or entry.breast in affected:
                 unmarked.append(entry.path.name)
                 entry = replace(entry, annotated="no" if entry.label == "normal" else "")
             elif entry.path in blank and lesion_free:
@@ -157,6 +165,10 @@ def _settle_views_without_lesions(
             "read and have no lesion, add --lesion_free true, and the detector learns from them."
         )
     return settled, notes
+
+
+def _breasts(entries: Iterable[Entry]) -> set[object]:
+    return {one.breast for one in entries if one.patient_id and one.side}
 
 
 def _extent(drawing: Drawing) -> np.ndarray:

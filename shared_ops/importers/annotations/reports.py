@@ -12,7 +12,14 @@ from pydicom import Dataset, uid
 
 from shared_ops.cohort.records import CohortImage
 from shared_ops.errors import UserError
-from shared_ops.importers.annotations.dicom_objects import meaning, origin, person, referenced
+from shared_ops.importers.annotations.dicom_objects import (
+    OUR_LABEL,
+    by_reader,
+    meaning,
+    origin,
+    person,
+    referenced,
+)
 from shared_ops.importers.annotations.drawings import (
     UNREVIEWED,
     Drawing,
@@ -20,13 +27,22 @@ from shared_ops.importers.annotations.drawings import (
     as_points,
     dicom_graphic,
 )
-from shared_ops.importers.annotations.kinds import choose_kind, is_of_model, is_telling
+from shared_ops.importers.annotations.kinds import (
+    choose_kind,
+    is_no_lesion,
+    is_of_model,
+    is_telling,
+    names_a_lesion,
+)
 from shared_ops.importers.annotations.matching import ImageIndex
+from shared_ops.outputs.dicom.conclusion import SCHEME
+from shared_ops.outputs.dicom.structured_report import MARK_SCORE
 from shared_ops.reading.dicom_values import items, numbers, term, text, values
 
 _GROUP, _REGION, _FINDING, _TRACKING = "125007", "111030", "121071", "112039"
 _PERSON, _DEVICE, _DEVICE_NAME, _ALGORITHM = "121008", "121012", "121013", "111001"
 _COMMENT = "121106"  # where later versions of OHIF keep a label
+_OUTSIDE = "it is in no measurement group of TID 1500"
 _SEGMENTS = {"121191", "121214"}
 _FREE_TEXT = "CORNERSTONEFREETEXT"  # the code under which OHIF keeps a label
 
@@ -36,9 +52,17 @@ def read(report: Dataset, images: ImageIndex) -> Iterator[Drawing]:
     if report.get("SOPClassUID") == uid.MammographyCADSRStorage:
         yield replace(shared, name="CAD report", model_labelled=True, reason=UNREVIEWED)
         return
-    for number, (group, drawing) in enumerate(_groups(report, shared), 1):
+    # While our own groups can be told by their codes, any other in our report is a reader's.
+    is_extended = shared.unreviewed and bool(_our_codes(report))
+    groups = _groups(report, by_reader(report) if is_extended else shared, is_extended)
+    for number, (group, drawing) in enumerate(groups, 1):
+        if not _is(group, _GROUP):
+            for graphic in _graphics([group]):
+                find = partial(_image_of, graphic, report, images)
+                yield replace(drawing, name=f"item {number}").refused(find, _OUTSIDE)
+            continue
         children = items(group, "ContentSequence")
-        tracking = _text_of(children, _TRACKING)
+        tracking, ours = _text_of(children, _TRACKING), _our_codes(group)
         labels = [
             meaning(item, "ConceptCodeSequence")
             for item in children
@@ -50,7 +74,15 @@ def read(report: Dataset, images: ImageIndex) -> Iterator[Drawing]:
         kind = choose_kind(*labels, "" if is_tool else tracking)
         name = f"group {number} {tracking}".strip()
         drawing = replace(drawing, name=name, kind=kind, may_be_resaved=is_tool)
-        graphics = _graphics(group)
+        if MARK_SCORE.value in ours or OUR_LABEL.fullmatch(tracking):
+            is_judged = names_a_lesion(kind) or is_no_lesion(kind)
+            by = drawing.drawn_by if is_judged or not is_extended else shared.drawn_by
+            drawing = replace(drawing, drawn_by=by, model_labelled=True, unreviewed=not is_judged)
+        elif ours:
+            continue  # an image's status or a breast's score
+        graphics = _graphics(children)
+        if is_tool:  # without the handles of a spline, where the spline itself is there
+            graphics = [g for g in graphics if term(g, "GraphicType") != "MULTIPOINT"] or graphics
         for graphic in graphics:
             is_closed = _is(graphic, _REGION) or "RECTANGLE" in tracking.upper()
             find = partial(_image_of, graphic, report, images)
@@ -70,14 +102,17 @@ def replaced_reports(report: Dataset) -> Iterator[str]:
             yield from referenced(series, "ReferencedSOPSequence")
 
 
-def _groups(container: Dataset, drawing: Drawing) -> Iterator[tuple[Dataset, Drawing]]:
-    """Each measurement group, with the observer that holds for it: the nearest one above."""
+def _groups(
+    container: Dataset, drawing: Drawing, is_ours: bool
+) -> Iterator[tuple[Dataset, Drawing]]:
+    """Each measurement group or stray graphic, with its observer: the nearest one above."""
     children = items(container, "ContentSequence")
     people = [person(item, "PersonName") for item in children if _is(item, _PERSON)]
     algorithm = _text_of(children, _ALGORITHM)
     if people:
         drawing = replace(drawing, drawn_by="; ".join(filter(None, people)) or drawing.drawn_by)
-    if algorithm or (not people and any(_is(item, _DEVICE) for item in children)):
+    by_device = algorithm or (not people and any(_is(item, _DEVICE) for item in children))
+    if by_device and (not is_ours or _is(container, _GROUP)):
         name = algorithm or _text_of(children, _DEVICE_NAME)
         drawing = replace(drawing, drawn_by=name, model_labelled=True)
     if _is(container, _GROUP):
@@ -85,18 +120,28 @@ def _groups(container: Dataset, drawing: Drawing) -> Iterator[tuple[Dataset, Dra
         return
     for item in children:
         if term(item, "ValueType") == "CONTAINER":
-            yield from _groups(item, drawing)
+            yield from _groups(item, drawing, is_ours)
+        elif _graphics([item]):
+            yield item, drawing
 
 
-def _graphics(group: Dataset) -> list[Dataset]:
-    """Each once; and without the handles of a spline, where the spline itself is there."""
+def _our_codes(container: Dataset) -> set[str]:
+    return {
+        _code(item)
+        for item in _all(items(container, "ContentSequence"))
+        for name in items(item, "ConceptNameCodeSequence")
+        if term(name, "CodingSchemeDesignator") == SCHEME
+    }
+
+
+def _graphics(content: list[Dataset]) -> list[Dataset]:
+    """Each once, though a tool repeats it under every measurement."""
     found = {
         (tuple(numbers(item, "GraphicData")), *_image_uids(items(item, "ContentSequence"))): item
-        for item in reversed(list(_below(group)))
+        for item in reversed(list(_all(content)))
         if term(item, "ValueType") in ("SCOORD", "SCOORD3D")
     }
-    graphics = list(found.values())[::-1]
-    return [one for one in graphics if term(one, "GraphicType") != "MULTIPOINT"] or graphics
+    return list(found.values())[::-1]
 
 
 def _image_of(graphic: Dataset, report: Dataset, images: ImageIndex) -> CohortImage:
@@ -128,10 +173,10 @@ def _image_uids(sources: list[Dataset]) -> list[str]:
     return [one for item in sources for one in referenced(item, "ReferencedSOPSequence")]
 
 
-def _below(item: Dataset) -> Iterator[Dataset]:
-    for child in items(item, "ContentSequence"):
-        yield child
-        yield from _below(child)
+def _all(content: list[Dataset]) -> Iterator[Dataset]:
+    for item in content:
+        yield item
+        yield from _all(items(item, "ContentSequence"))
 
 
 def _code(item: Dataset, keyword: str = "ConceptNameCodeSequence") -> str:

@@ -1,5 +1,6 @@
 """DICOM segmentations (PS3.3 A.51): binary, fractional or a label map."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -18,6 +19,8 @@ from shared_ops.importers.annotations.drawings import Drawing, Shape
 from shared_ops.importers.annotations.kinds import choose_kind
 from shared_ops.importers.annotations.matching import ImageIndex
 from shared_ops.reading.dicom_values import items, number, term, text
+
+_LEARNT = re.compile("intelligence|neural|learning", re.I)  # families of algorithm
 
 
 def read(seg: Dataset, images: ImageIndex) -> Iterator[Drawing]:
@@ -38,7 +41,10 @@ def read(seg: Dataset, images: ImageIndex) -> Iterator[Drawing]:
         kind = choose_kind(label, meaning(segment, "SegmentedPropertyTypeCodeSequence"))
         drawing = replace(shared, name=f"segment {value} {label}".strip(), kind=kind)
         # SEMIAUTOMATIC is also what viewers write for a brush with a threshold.
-        if term(segment, "SegmentAlgorithmType") == "AUTOMATIC":
+        if term(segment, "SegmentAlgorithmType") == "AUTOMATIC" or any(
+            _LEARNT.search(meaning(one, "AlgorithmFamilyCodeSequence"))
+            for one in items(segment, "SegmentationAlgorithmIdentificationSequence")
+        ):
             algorithm = text(segment, "SegmentAlgorithmName") or ""
             drawing = replace(drawing, drawn_by=algorithm, model_labelled=True)
         placed = [

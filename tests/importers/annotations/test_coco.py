@@ -99,3 +99,15 @@ def test_what_a_model_drew_stays_marked(view, coco, outlined, fields, by_model):
     coco(("R-MLO.png", [{"bbox": view.xywh, **fields}]))
     lesion = outlined().has_only(view)
     assert (lesion.kind, lesion.model_labelled) == ("mass", by_model)
+
+
+def test_a_box_beside_keypoints_that_nobody_set(view, coco, outlined):
+    coco(("R-MLO", [{"bbox": view.xywh, "keypoints": [0] * 6, "num_keypoints": 0}]))
+    outlined().has_only(view)
+
+
+def test_ids_may_be_text_but_a_category_must_be_listed(view, coco, outlined):
+    coco(("R-MLO", [{"bbox": view.xywh, "image_id": "0", "category_id": "1"}]))
+    assert outlined().has_only(view).kind == "mass"
+    coco(("R-MLO", [{"bbox": view.xywh, "category_id": 0}]))
+    outlined().refused("category_id")

@@ -16,6 +16,18 @@ from shared_ops.importers.annotations.kinds import choose_kind, is_no_lesion
         (("Pectoralis", "Mass"), "pectoralis", False),
         (("No finding",), "no finding", False),
         (("false-positive mass",), "false-positive mass", False),
+        (("False negative",), "false negative", True),
+        (("Triple-negative IDC",), "triple-negative idc", True),
+        (("Mass, no calcifications",), "mass, no calcifications", True),
+        (("IDC without calcifications",), "idc without calcifications", True),
+        (("Non-mass",), "non-mass", True),
+        (("No suspicious finding",), "no suspicious finding", False),
+        (("Not cancer",), "not cancer", True),
+        (("Not a mass",), "not a mass", False),
+        (("Normal tissue, no mass",), "normal tissue, no mass", False),
+        (("FP", "Lesion"), "fp", False),
+        (("False alarm",), "false alarm", False),
+        (("reject",), "reject", False),
     ],
 )
 def test_what_names_say(names, kind, is_lesion):
@@ -39,3 +51,14 @@ def test_a_small_region_named_by_its_place_may_be_a_lesion(
     result = outlined()
     result.has_only(view)
     assert (view.path in result.used) == is_known
+
+
+def test_a_mass_without_calcifications_is_none(view, coco, outlined):
+    coco(("R-MLO", [{"bbox": view.xywh, "kind": "non-calcified mass"}]), name="first.json")
+    coco(("R-MLO", [{"bbox": view.xywh}]))
+    outlined().has_only(view)
+
+
+def test_an_accepted_mark_stays_a_models_however_it_is_spelt(view, coco, outlined):
+    coco(("R-MLO", [{"bbox": view.xywh, "kind": "accepted_model_labelled_mass"}]))
+    assert outlined().has_only(view).model_labelled

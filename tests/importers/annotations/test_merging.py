@@ -115,3 +115,16 @@ def test_every_file_is_accounted_for(view, source, report, drawn, outlined):
         outlined(annotations=drawn / "b.json")
     with pytest.raises(UserError, match="no such file or folder"):
         outlined(annotations=drawn / "absent")
+
+
+def test_a_breast_with_an_annotation_in_doubt_has_no_lesion_free_view(views, coco, outlined):
+    coco(("R-MLO", [{"keypoints": [50, 60, 2]}]), ("R-CC", []), ("L-CC", []))
+    assert usable(outlined(lesion_free=True)) == ["L-CC"]
+
+
+def test_a_breasts_first_lesion_ends_its_other_views_being_lesion_free(views, view, coco, outlined):
+    coco(("L-CC", [{"bbox": views["L-CC"].xywh}]), ("R-CC", []), ("R-MLO", []))
+    first = outlined(lesion_free=True)
+    assert usable(first) == ["L-CC", "R-CC", "R-MLO"]
+    coco(("R-MLO", [{"bbox": view.xywh}]))
+    assert usable(outlined(first.folder)) == ["L-CC", "R-MLO"]

@@ -90,3 +90,9 @@ def test_free_text_does_not_become_a_kind(view, state, outlined):
 def test_another_products_cad_marks_are_no_truth(view, state, outlined):
     state(view, ("POLYLINE", view.ring, "PIXEL"), SeriesDescription="R2 CAD")
     outlined().refused("no reader has accepted")
+
+
+@pytest.mark.parametrize("maker", ["iCAD, Inc.", "ScreenPoint Medical", "Lunit"])
+def test_a_cad_is_also_known_by_its_maker(view, state, outlined, maker):
+    state(view, ("POLYLINE", view.ring, "PIXEL"), Manufacturer=maker)
+    outlined().refused("no reader has accepted")

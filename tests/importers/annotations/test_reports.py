@@ -165,3 +165,20 @@ def test_a_report_that_was_cut_short_gives_nothing(
     result = outlined()
     assert len(result.lesions) == 3
     assert list(result.account["annotation"] != "") == [True] * 3 + [False] * 40
+
+
+def test_no_graphic_of_a_report_goes_unlisted(view, report, drawn, outlined):
+    document, source = Dataset(report(view)), Dataset()
+    source.ReferencedSOPInstanceUID = view.uid
+    image = item("IMAGE", ReferencedSOPSequence=[source])
+    points = item("SCOORD", None, [image], GraphicType="MULTIPOINT", GraphicData=[5.0, 5, 9, 9])
+    content = list(document.ContentSequence)
+    group = content[-1].ContentSequence[0]
+    inside = item("CONTAINER", "125007", [*group.ContentSequence, points])
+    for children in ([inside], [*content, item("TEXT", "121071", [points])]):
+        document.ContentSequence = children
+        document.save_as(drawn / "report", implicit_vr=True)
+        result = outlined()
+        result.has_only(view)
+        assert len(result.fates) == 2
+        assert not result.used

@@ -99,3 +99,10 @@ def test_a_mask_on_another_grid_is_not_placed(view, seg, drawn, outlined):
     document.Rows, document.Columns = document.Columns, document.Rows
     document.save_as(drawn / "seg.dcm")
     outlined().refused("cropped, resized or turned")
+
+
+def test_a_segment_that_a_network_helped_to_draw_is_model_labelled(view, seg, drawn, outlined):
+    document = seg(view, view.mask(), algorithm="OtherNet")
+    document.SegmentSequence[0].SegmentAlgorithmType = "SEMIAUTOMATIC"
+    document.save_as(drawn / "seg.dcm")
+    assert outlined().has_only(view).model_labelled
