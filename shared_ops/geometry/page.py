@@ -25,7 +25,7 @@ def find_page(pixels: Pixels) -> Page | None:
     """An even surround on three sides or more of a rectangle. Black is padding, not a page."""
     stride = max(1, max(pixels.shape) // SAMPLES)
     sample = np.ascontiguousarray(pixels[::stride, ::stride])
-    darkest, span = sample.min(), np.ptp(sample)
+    darkest, span = float(sample.min()), float(np.ptp(sample))
     if not span:
         return None
     square = np.ones((3, 3), np.uint8)
@@ -50,8 +50,8 @@ def find_page(pixels: Pixels) -> Page | None:
 
 def _rectangle_on(paper: Mask, alike: Mask) -> tuple[slice, slice] | None:
     rest = (~(paper | _from_the_edges(alike))).view(np.uint8)
-    rest = cv2.morphologyEx(rest, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))  # drops lettering
-    count, parts, sizes, _ = cv2.connectedComponentsWithStats(rest)
+    thick = cv2.morphologyEx(rest, cv2.MORPH_OPEN, np.ones((5, 5), np.uint8))  # drops lettering
+    count, parts, sizes, _ = cv2.connectedComponentsWithStats(thick)
     if count < 2:
         return None
     # A toolbar may be larger than the film, but is not as thick.

@@ -42,10 +42,14 @@ class Silhouette:
         if darkest < min(2 * brightest, 0.2):
             return 0
         hull = cv2.contourArea(cv2.convexHull(cv2.findNonZero(self.whole.view(np.uint8))))
-        is_film = hull > 0.97 * self.body[1:, 1:].size or self._ends_squarely()  # on a page
-        if is_film or self.body.sum() < 0.7 * hull:  # a crescent is what lies round an implant
+        # A film on a page is a rectangle, or what is left of one whose air is white.
+        is_film = hull > 0.97 * self.body[1:, 1:].size or (
+            brightest > 0.2 * self.whole.mean() and self._ends_squarely()
+        )
+        outside = self.whole[1:, 1:].size - hull
+        if is_film or hull - self.body.sum() > min(0.3 * hull, outside):  # the hollow of an implant
             return 0
-        return float(1 - hull / self.whole[1:, 1:].size)
+        return float(outside / self.whole[1:, 1:].size)
 
     def lies_on_its_side(self) -> bool:
         """Whether it is cut off at greater length above or below than at either side."""
@@ -80,7 +84,7 @@ class Silhouette:
         depth = self.depth
         inner = depth > min(2, depth.max() / 2)
         greys = self.greys[inner]
-        if depth.max() < 0.012 * max(depth.shape) or greys.size < 50:
+        if depth.max() < 0.012 * max(depth.shape) or greys.size < max(50, 0.003 * depth.size):
             return False
         low, high = np.percentile(greys, [1, 99])
         flat = np.histogram(greys, 64, (low, high + 1e-6))[0].max() / greys.size

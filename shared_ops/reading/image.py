@@ -59,7 +59,9 @@ def read_mammogram(path: str | PathLike[str] | Dataset, listed: Header | None = 
 def check_unchanged(path: str | PathLike[str], listed: Header) -> None:
     """Raise UnusableImage if the file has been written to since `read_header` gave `listed`."""
     with _refusing(path):
-        if listed.stamp not in (None, _stamp(path)):
+        # A copy can keep the size and mtime. Then only a UID or the ctime tells it.
+        compared = 2 if listed.instance_uid else 3
+        if listed.stamp and listed.stamp[:compared] != _stamp(path)[:compared]:
             raise Refusal(REPLACED)
 
 
@@ -91,9 +93,9 @@ def _name(dataset: Dataset) -> str:
     return f"the data set {dataset.get('SOPInstanceUID', 'without a UID')}"
 
 
-def _stamp(path: str | PathLike[str]) -> tuple[int, int]:
+def _stamp(path: str | PathLike[str]) -> tuple[int, ...]:
     status = Path(path).stat()
-    return status.st_size, status.st_mtime_ns
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def _header(source: DicomFile | Picture) -> Header:

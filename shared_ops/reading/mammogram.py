@@ -36,8 +36,8 @@ class Header:
     # columns swapped.
     on_its_side: bool = False
     upside_down: bool = False
-    # The file's size and time of change, which tell whether it is still the file that was listed.
-    stamp: tuple[int, int] | None = field(default=None, compare=False, repr=False)
+    # The file's size, mtime and ctime, which tell whether it is still the file that was listed.
+    stamp: tuple[int, ...] | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,12 @@ import numpy as np
 import pytest
 
 from shared_ops.errors import UnusableImage
+from shared_ops.geometry.breast import find_breast
 from shared_ops.geometry.canvas import WHITE, place_on_canvas
 from shared_ops.geometry.digest import digest_keys, picture_digest
 from shared_ops.geometry.judgement import judge, read_breast
 from shared_ops.geometry.placement import Correction
+from shared_ops.geometry.silhouette import Silhouette
 from shared_ops.phantoms import KINDS, PhantomBreast, draw_view, phantom_dataset
 from shared_ops.reading import Header, Mammogram, read_header
 
@@ -181,6 +183,13 @@ def test_unusual_breasts_pass_unchanged(seed):
         assert (verdict.refusal, verdict.corrections) == ("", Correction.NONE)
 
 
+def test_the_hollow_that_an_implant_leaves_in_an_inverted_crop_is_not_air():
+    inverted = np.full((400, 200), 0.8, np.float32)
+    cv2.ellipse(inverted, (0, 200), (90, 135), 0, 0, 360, 0, -1)
+    cv2.fillPoly(inverted, [np.array([(110, 0), (200, 0), (200, 130)])], 0)
+    assert Silhouette(find_breast(inverted)).open_air() == 0
+
+
 def test_a_copy_at_another_depth_shares_a_key_and_another_picture_does_not():
     levels = film(0)[0].astype(np.float32)
 
@@ -206,13 +215,27 @@ def test_a_file_that_was_replaced_since_it_was_listed_is_refused(tmp_path):
         os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
+def test_a_picture_that_was_replaced_by_one_of_its_size_and_time_is_refused(tmp_path):
+    path, picture = tmp_path / "image.pgm", film(0)[0]
+    cv2.imwrite(path, picture)
+    listed, status = read_header(path), path.stat()
+    assert not read_breast(path, listed).refusal
+    cv2.imwrite(path, picture[:, ::-1])
+    while path.stat().st_ctime_ns == status.st_ctime_ns:  # the file system's clock is coarse
+        path.touch()
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    with pytest.raises(UnusableImage, match="replaced"):
+        read_breast(path, listed)
+
+
 def test_the_shared_pictures_are_put_right_or_refused(shared):
     folder = shared / "cases/pictures"
     for row in csv.DictReader((folder / "expected.csv").read_text().splitlines()):
         try:
             canvas = place_on_canvas(read_breast(folder / row["file"]), CANVAS)[0]
-        except UnusableImage:
+        except UnusableImage as error:
             assert "skipped" in row["outcome"], row
+            assert row["plain"] or "mammogram" in error.reason, row
         else:
             assert "same" in row["outcome"], row
             plain = place_on_canvas(read_breast(folder / row["plain"]), CANVAS)[0]
