@@ -17,6 +17,7 @@ from shared_ops.importers.annotations.kinds import (
     is_no_lesion,
     is_of_model,
     may_be_a_place,
+    names_a_lesion,
 )
 from shared_ops.outputs.coco import ACCEPTED
 
@@ -24,7 +25,7 @@ from shared_ops.outputs.coco import ACCEPTED
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, cv2.error)
 UNREVIEWED = "a model's mark that no reader has accepted"
 _CLOSED_WITHIN = 0.1  # the gap between a freehand line's ends, as a share of its length
-_LARGEST_LESION, _SMALLEST_BREAST = 0.5, 0.05  # shares of the image
+_LARGEST_LESION, _LARGEST_UNNAMED, _SMALLEST_BREAST = 0.5, 0.15, 0.05  # shares of the image
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,9 @@ class Drawing:
             in_doubt = is_vague and 0 < drawing.share < _SMALLEST_BREAST
             reason = "its name says that it is no lesion"
             return replace(drawing, lesions=(), reason=reason, in_doubt=in_doubt)
+        if drawing.share > _LARGEST_UNNAMED and not names_a_lesion(drawing.kind):
+            reason = "it is as large as a breast; if it is a lesion, name it as a mass or the like"
+            return replace(drawing, lesions=(), reason=reason, in_doubt=True)
         return drawing
 
     def refused(self, find: Callable[[], CohortImage], reason: str) -> Self:

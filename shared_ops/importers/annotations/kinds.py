@@ -34,7 +34,7 @@ def choose_kind(*names: object) -> str:
     if is_no_lesion(given[0]):
         return given[0]
     telling = (name for words in (_TYPE, _LESION) for name in given if words.search(name))
-    return _COUNTER.sub("", next(telling, "")) or given[0]
+    return _COUNTER.sub("", next(telling, "")) or next(filter(is_no_lesion, given), given[0])
 
 
 def is_telling(name: str) -> bool:

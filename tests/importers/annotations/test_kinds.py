@@ -22,6 +22,7 @@ from shared_ops.importers.annotations.kinds import choose_kind, is_no_lesion
         (("IDC without calcifications",), "idc without calcifications", True),
         (("Non-mass",), "non-mass", True),
         (("No suspicious finding",), "no suspicious finding", False),
+        (("PM", "Pectoral muscle"), "pectoral muscle", False),
         (("Not cancer",), "not cancer", True),
         (("Not a mass",), "not a mass", False),
         (("Normal tissue, no mass",), "normal tissue, no mass", False),
@@ -62,3 +63,10 @@ def test_a_mass_without_calcifications_is_none(view, coco, outlined):
 def test_an_accepted_mark_stays_a_models_however_it_is_spelt(view, coco, outlined):
     coco(("R-MLO", [{"bbox": view.xywh, "kind": "accepted_model_labelled_mass"}]))
     assert outlined().has_only(view).model_labelled
+
+
+def test_a_region_as_large_as_a_breast_must_be_named_as_a_lesion(view, coco, outlined):
+    coco(("R-MLO", [{"bbox": [60, 30, 129, 150], "kind": "foreground"}]))
+    outlined().refused("as large as a breast")
+    coco(("R-MLO", [{"bbox": [60, 30, 129, 150], "kind": "calcifications"}]))
+    outlined().has_only(view, (60, 30, 189, 180))
