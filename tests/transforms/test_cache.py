@@ -9,7 +9,7 @@ import torch
 
 from shared_ops.api import config_for
 from shared_ops.cohort.loading import load_cohort
-from shared_ops.transforms import cache
+from shared_ops.geometry import judgement
 from shared_ops.transforms.cache import CanvasSource
 from shared_ops.transforms.loading import Case
 from shared_ops.workflow.config.reading import Config
@@ -24,8 +24,10 @@ def file(few_phantoms, tmp_path):
 
 @pytest.fixture
 def reads(monkeypatch):
-    paths, read = [], cache.read_breast
-    monkeypatch.setattr(cache, "read_breast", lambda path, _: paths.append(path) or read(path))
+    paths, read = [], judgement.read_mammogram
+    monkeypatch.setattr(
+        judgement, "read_mammogram", lambda path, _: paths.append(path) or read(path)
+    )
     return paths
 
 
