@@ -58,6 +58,10 @@ class Method(ABC):
     def enter(self, stage: str, network: Any, *, fresh: bool) -> None:  # noqa: B027
         """Set the network up for a stage, which is `fresh` unless resumed or already trained."""
 
+    def learner(self, stage: str, network: Any) -> Any:
+        """What a stage's inferer calls on the images."""
+        return network
+
     def inherit(
         self, network: Any, weights: Mapping[str, Tensor], canvas: Sequence[int]
     ) -> dict[str, Tensor]:

@@ -1,12 +1,11 @@
 """One decoding of each file for several models, whose canvases may differ."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import chain, islice
 
 from shared_ops.cohort.records import CohortImage
 from shared_ops.errors import UnusableImage
-from shared_ops.geometry.canvas import place_on_canvas
-from shared_ops.geometry.digest import picture_digest
 from shared_ops.geometry.judgement import read_breast
 from shared_ops.parallel import map_ahead
 from shared_ops.transforms.cache import Canvas
@@ -19,12 +18,11 @@ def decoded_in_turn(
     """Yield each group's key while the readers hold its canvases. Threads decode ahead."""
 
     def draw(image: CohortImage) -> Iterable[Canvas | UnusableImage]:
-        if isinstance(image, HeldImage) or readers[0].source.cache_dir:
-            return []  # the readers have it from memory, or from their cache
+        if isinstance(image, HeldImage):
+            return []  # the readers have it from memory
+        once = cache(lambda: read_breast(image.path, image.header))  # or never, if all are cached
         try:
-            judged = read_breast(image.path, image.header)
-            digest, sources = picture_digest(judged), [reader.source for reader in readers]
-            return [Canvas(*place_on_canvas(judged, one.shape, one.fit), digest) for one in sources]
+            return [one.source(image.path, image.header, lambda *_: once()) for one in readers]
         except UnusableImage as error:
             return [error] * len(readers)
 

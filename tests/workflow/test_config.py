@@ -61,6 +61,12 @@ def test_a_wrong_argument_of_a_part_is_named():
         load(**{"network_def#kernal": 5})["network_def"]
 
 
+def test_a_data_set_that_changes_its_cases_is_refused(few_phantoms):
+    values = {"train#dataset#_target_": "SmartCacheDataset", "train#dataset#cache_rate": 0.5}
+    with pytest.raises(UserError, match="Use a CacheDataset"):
+        load(dataset_dir=few_phantoms, **values)["train#trainer"]
+
+
 def test_an_overlay_can_bring_parts_of_its_own(tmp_path):
     overlay = tmp_path / "mine.yaml"
     overlay.write_text(

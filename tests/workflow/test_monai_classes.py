@@ -240,11 +240,11 @@ def test_a_cache_dataset_and_a_simple_inferer_train(kind, training, train, few_p
     torch.testing.assert_close(cached, plain, rtol=0, atol=0)
 
 
-def test_a_simple_inferer_trains_stage_one(training, tmp_path):
+def test_a_simple_inferer_keeps_the_loss_of_the_lesion_map(training, tmp_path):
     training(
         "classifier", prompt_epochs=0, **{"train#inferer": {"_target_": "SimpleInferer"}}
     ).run()
-    assert 0.5 < history(tmp_path)["loss"][0] < 1  # near log 2, with no term for the lesions
+    assert history(tmp_path)["loss"][0] > 1.5  # the classes alone would give about log 2
 
 
 def test_an_inferer_of_the_user_makes_the_score(classifier_run, few_phantoms):

@@ -48,6 +48,15 @@ def test_both_give_their_own_scores_from_one_decoding(
     assert list(pd.read_csv(tmp_path / "out/skipped.csv")["image"]) == ["P1-001/L-CC.dcm"]
 
 
+def test_both_fill_a_cache_from_one_decoding_and_then_need_none(
+    detector_run, larger_classifier, few_phantoms, decoded, tmp_path
+):
+    model = mammo.load_model([detector_run, larger_classifier], cache_dir=tmp_path)
+    first, again = (model.predict(few_phantoms / "P1-000") for _ in range(2))
+    assert list(decoded.values()) == [1] * 4 and len(list(tmp_path.rglob("*.canvas"))) == 8
+    pd.testing.assert_frame_equal(first.breasts, again.breasts)
+
+
 def test_an_interrupted_pair_carries_on(
     detector_run, classifier_run, few_phantoms, decoded, tmp_path
 ):

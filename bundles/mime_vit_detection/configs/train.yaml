@@ -227,15 +227,15 @@ run_folder:
 val_interval: 1
 # Handlers of your own, in train#handlers, run between these two lists.
 first_handlers:
-  - {_target_: shared_ops.workflow.handlers.Stage, run: "@run_folder"}
-  - {_target_: shared_ops.workflow.handlers.LossWatch, preset: $@settings.preset}
-  - _target_: shared_ops.workflow.handlers.Validation
+  - {_target_: shared_ops.workflow.handlers.stages.Stage, run: "@run_folder"}
+  - {_target_: shared_ops.workflow.handlers.history.LossWatch, preset: $@settings.preset}
+  - _target_: shared_ops.workflow.handlers.stages.Validation
     validator: "@validate#evaluator"
     interval: "@val_interval"
 last_handlers:
-  - {_target_: shared_ops.workflow.handlers.BestWeights, run: "@run_folder"}
-  - {_target_: shared_ops.workflow.handlers.History, run: "@run_folder"}
-  - _target_: shared_ops.workflow.handlers.Checkpoint
+  - {_target_: shared_ops.workflow.handlers.checkpoint.BestWeights, run: "@run_folder"}
+  - {_target_: shared_ops.workflow.handlers.history.History, run: "@run_folder"}
+  - _target_: shared_ops.workflow.handlers.checkpoint.Checkpoint
     run: "@run_folder"
     minutes: $@settings.checkpoint_minutes
 

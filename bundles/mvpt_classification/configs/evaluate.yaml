@@ -21,7 +21,7 @@ selection:
   settings: "@settings"
 with_truth: true
 writer:
-  _target_: shared_ops.workflow.handlers.WriteEvaluation
+  _target_: shared_ops.workflow.handlers.results.WriteEvaluation
   selection: "@selection"
   settings: "@settings"
 

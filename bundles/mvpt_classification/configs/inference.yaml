@@ -60,7 +60,7 @@ key_metric: null
 with_truth: false
 handlers: []
 writer:
-  _target_: shared_ops.workflow.handlers.WriteResults
+  _target_: shared_ops.workflow.handlers.results.WriteResults
   selection: "@selection"
   settings: "@settings"
 evaluator:
@@ -78,7 +78,7 @@ evaluator:
   val_handlers: "@handlers"
   last_handlers:
     - "@writer"
-    - {_target_: shared_ops.workflow.handlers.Journal, model: "@model", folder: $@settings.output_dir}
+    - {_target_: shared_ops.workflow.handlers.journal.Journal, model: "@model"}
 
 inference: {_target_: shared_ops.workflow.jobs.run.command, config: "@config"}
 run: "@inference"

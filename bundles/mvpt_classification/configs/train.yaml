@@ -242,15 +242,15 @@ run_folder:
 val_interval: 1
 # Both lists serve every stage. Handlers of your own, in train#handlers, run between them.
 first_handlers:
-  - {_target_: shared_ops.workflow.handlers.Stage, run: "@run_folder"}
-  - {_target_: shared_ops.workflow.handlers.LossWatch, preset: $@settings.preset}
-  - _target_: shared_ops.workflow.handlers.Validation
+  - {_target_: shared_ops.workflow.handlers.stages.Stage, run: "@run_folder"}
+  - {_target_: shared_ops.workflow.handlers.history.LossWatch, preset: $@settings.preset}
+  - _target_: shared_ops.workflow.handlers.stages.Validation
     validator: "@validate#evaluator"
     interval: "@val_interval"
 last_handlers:
-  - {_target_: shared_ops.workflow.handlers.BestWeights, run: "@run_folder"}
-  - {_target_: shared_ops.workflow.handlers.History, run: "@run_folder"}
-  - _target_: shared_ops.workflow.handlers.Checkpoint
+  - {_target_: shared_ops.workflow.handlers.checkpoint.BestWeights, run: "@run_folder"}
+  - {_target_: shared_ops.workflow.handlers.history.History, run: "@run_folder"}
+  - _target_: shared_ops.workflow.handlers.checkpoint.Checkpoint
     run: "@run_folder"
     minutes: $@settings.checkpoint_minutes
 
@@ -270,7 +270,7 @@ train:
     balance: $@settings.balance
     workers: $@settings.workers
     device: $@settings.device
-  inferer: {_target_: mvpt_net.stages.StageOneInferer, _requires_: "@config"}
+  inferer: {_target_: SimpleInferer}
   postprocessing: null
   key_metric: null
   handlers: []
@@ -315,7 +315,7 @@ prompt:
     balance: $@settings.balance
     workers: $@settings.workers
     device: $@settings.device
-  inferer: {_target_: mvpt_net.stages.StageTwoInferer, _requires_: "@config"}
+  inferer: {_target_: SimpleInferer}
   handlers: []
   trainer:
     _target_: shared_ops.workflow.engines.trainer.StepTrainer

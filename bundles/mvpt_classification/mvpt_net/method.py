@@ -44,6 +44,12 @@ class Classifier(BreastScoring):
             network.set_stage(2 if stage == "prompt" else 1)
             network.checkpointing = self.gradient_checkpointing
 
+    def learner(self, stage: str, network: Any) -> Any:
+        """Beside the logits, stage one gives the lesion map, and stage two each view's logits."""
+        if not isinstance(network, MvptNet):
+            return network
+        return network.stage_two if stage == "prompt" else network.stage_one
+
     def inherit(
         self, network: Any, weights: Mapping[str, Tensor], canvas: Sequence[int]
     ) -> dict[str, Tensor]:

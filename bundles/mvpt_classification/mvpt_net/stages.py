@@ -1,25 +1,10 @@
-"""What each stage of training asks of the network, and its loss."""
+"""The loss of each stage of training."""
 
 from collections.abc import Callable
 from typing import Any
 
-from monai.inferers import Inferer
 from torch import Tensor, nn
 from torch.nn import functional
-
-
-class StageOneInferer(Inferer):
-    """Asks for the lesion map as well as the logits, if the network has one."""
-
-    def __call__(self, inputs: Tensor, network: Any, *_: Any, **__: Any) -> Any:
-        return getattr(network, "stage_one", network)(inputs)
-
-
-class StageTwoInferer(Inferer):
-    """Asks for each view's logits as well as the joint ones."""
-
-    def __call__(self, inputs: Tensor, network: Any, *_: Any, **__: Any) -> Any:
-        return network.stage_two(inputs)
 
 
 class StageOneLoss(nn.Module):

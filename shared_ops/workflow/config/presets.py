@@ -43,8 +43,5 @@ def training_defaults(
 
 def preset_values(presets: Values, name: str) -> dict[str, Any]:
     values = dict(presets[name])
-    return (
-        {**preset_values(presets, values.pop("extends")), **values}
-        if "extends" in values
-        else values
-    )
+    parent = values.pop("extends", None)
+    return preset_values(presets, parent) | values if parent else values

@@ -7,7 +7,7 @@ from typing import Any
 import cv2
 import numpy as np
 import torch
-from monai.data import Dataset
+from monai.data import Dataset, SmartCacheDataset
 from monai.transforms import Compose, Randomizable
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader, default_collate
@@ -57,6 +57,8 @@ class StepLoader:
         workers: int | None = None,
         device: str = "cpu",
     ) -> None:
+        if isinstance(dataset, SmartCacheDataset):
+            raise UserError("A SmartCacheDataset could not resume exactly. Use a CacheDataset.")
         self.dataset, self.batch_size, self.seed, self.balance = dataset, batch_size, seed, balance
         self.on_gpu = choose_device(device).type == "cuda"
         # From the cache a sample costs far less than a CPU's step, so workers would only compete.

@@ -207,8 +207,9 @@ class StepTrainer(JobEngine, SupervisedTrainer):
 
     def _learn(self, share: Tensor, image: Tensor, label: Tensor, **targets: Tensor) -> Tensor:
         """Add the gradients of a micro-batch, which is this `share` of the batch."""
+        learner = self.method.learner(self.progress.stage, self.network)
         with explaining_misfits(self.method, image), autocast(image.device, self.dtype):
-            prediction = self.method.conform(self.inferer(image, self.network), image)
+            prediction = self.method.conform(self.inferer(image, learner), image)
         if self.shows_cases:
             logits = (prediction if isinstance(prediction, Tensor) else prediction[0]).detach()
             self.cases += [{"pred": p, "label": t} for p, t in zip(logits, label, strict=True)]

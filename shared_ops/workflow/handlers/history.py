@@ -75,10 +75,8 @@ class LossWatch:
             require_finite([losses], trainer)
             progress.losses += losses.tolist()
             self.bar.set_postfix(loss=f"{progress.losses[-1]:.3f}", refresh=False)
-        progress.step, progress.seconds = (
-            trainer.state.iteration,
-            progress.seconds + now - self.looked,
-        )
+        progress.step = trainer.state.iteration
+        progress.seconds += now - self.looked
         self.unread, self.looked = [], now
 
 
@@ -93,11 +91,8 @@ class History:
         trainer.add_event_handler(Events.EPOCH_COMPLETED, self)
 
     def __call__(self, trainer: Any) -> None:
-        progress, state, key = (
-            trainer.progress,
-            trainer.state,
-            trainer.validator.state.key_metric_name,
-        )
+        progress, state = trainer.progress, trainer.state
+        key = trainer.validator.state.key_metric_name
         stale = () if self.validated else trainer.validator.state.metrics
         row = {
             "stage": progress.stage,

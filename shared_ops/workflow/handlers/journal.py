@@ -6,7 +6,6 @@ import logging
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,10 +28,11 @@ logger = logging.getLogger(__name__)
 
 
 class Journal:
-    """A line of JSON in `folder` for each case. It counts only for the same `model` and files."""
+    """A line of JSON in output_dir for each case. It counts only for the same `model` and files."""
 
-    def __init__(self, model: TrainedModel, folder: Path | None) -> None:
-        self.model, self.path = model, folder and Path(folder, ".answers.jsonl")
+    def __init__(self, model: TrainedModel) -> None:
+        folder = model.config.settings.output_dir
+        self.model, self.path = model, folder and folder / ".answers.jsonl"
 
     def attach(self, evaluator: CaseEvaluator) -> None:
         def resume() -> None:

@@ -34,10 +34,8 @@ def calibrate(config: Config, data: str | None, rule: Rule) -> None:
     else:
         if not rule.targets:  # the run's own rule, at the new data's prevalence unless one is given
             rule = model.point.rule.model_copy(update={"prevalence": rule.prevalence})
-        method, settings = (
-            config["method"],
-            config.settings.model_copy(update={"dataset_dir": data}),
-        )
+        method = config["method"]
+        settings = config.settings.model_copy(update={"dataset_dir": data})
         selection = to_evaluate(model, method, settings, rule)
         answers = config["evaluator"].answer(selection.cases)
         selection.check(answers)

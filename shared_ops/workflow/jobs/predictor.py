@@ -16,7 +16,7 @@ from shared_ops.workflow.config.reading import Config
 from shared_ops.workflow.engines.devices import decoding_threads, rank
 from shared_ops.workflow.engines.engine import progress_bar
 from shared_ops.workflow.engines.evaluator import CaseEvaluator
-from shared_ops.workflow.handlers import Journal
+from shared_ops.workflow.handlers.journal import Journal
 from shared_ops.workflow.runs.selection import all_of
 
 
@@ -75,7 +75,7 @@ class _Share:
         self.evaluator, folder = config["evaluator"], config.settings.output_dir
         self.evaluator.embeddings = embeddings or config.settings.embeddings
         self.selection = all_of(cohort, config["model"], config["method"], folder)
-        self.journal = Journal(config["model"], folder)
+        self.journal = Journal(config["model"])
         self.answers = self.journal.recall(self.evaluator, self.selection.cases)
         self.waiting: dict[str, dict[int, Any]] = defaultdict(dict)  # study -> index -> case
         for index, case in enumerate(self.selection.cases):

@@ -109,10 +109,8 @@ class TrainingCohort:
         learnt = list(self.learnt.values())
         record.data = cohort_digests(self.images, [digest_keys(row.digest)[0] for row in rows])
         record.trained_on = describe(learnt)
-        record.label_rule, record.label_settings = (
-            self.cohort.label_rule,
-            self.cohort.label_settings,
-        )
+        record.label_rule = self.cohort.label_rule
+        record.label_settings = self.cohort.label_settings
         record.lesion_kinds = count_kinds(one.kind for image in learnt for one in image.lesions)
         record.scanners = scanners([*learnt, *self.split("val")])
         return rows

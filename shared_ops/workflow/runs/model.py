@@ -125,14 +125,8 @@ def build_network(model: TrainedModel, architecture: str) -> Any:
 
 def _ensemble(folders: Sequence[Path], records: Sequence[RunRecord]) -> RunRecord:
     def shape(record: RunRecord) -> object:
-        code = record.own_architecture, record.own_transforms
-        return (
-            record.network,
-            record.classes,
-            record.settings["canvas"],
-            record.settings["fit"],
-            code,
-        )
+        canvas = record.settings["canvas"], record.settings["fit"], record.own_transforms
+        return record.own_architecture, record.network, record.classes, canvas
 
     first = records[0]
     for folder, record in zip(folders, records, strict=True):
