@@ -1,18 +1,30 @@
 """Makes a calibrated run its bundle's own model: in float16, and with no name or path.
 
-python -m recipes.ship RUN BUNDLE_FOLDER --trained_on TEXT
+python -m recipes.ship RUN COHORT BUNDLE_FOLDER
 """
 
 import argparse
 from pathlib import Path
 
+from shared_ops.cohort.loading import load_cohort
+from shared_ops.outputs.blind_spots import count_kinds
 from shared_ops.release import privacy
 from shared_ops.workflow.runs import folder, weights
 
 
-def ship(run: Path, bundle: Path, trained_on: str) -> None:
+def ship(run: Path, cohort: Path, bundle: Path) -> None:
     record = privacy.shareable_record(run)
-    record.trained_on = trained_on  # the run's own sentence counts every copy of an image
+    # The run counted every copy of an image, and each run before it again.
+    images = load_cohort(cohort, strict=True).images
+    learnt = [one for one in images if one.split == "train" and one.path.name.startswith("0-")]
+    lesions = [lesion for image in learnt for lesion in image.lesions]
+    record.lesion_kinds = count_kinds(lesion.kind for lesion in lesions)
+    record.trained_on = (
+        f"reduced scanned films and digital mammograms: {len(learnt):,} images of "
+        f"{len({one.patient_id for one in learnt}):,} patients, "
+        f"{sum(one.label == 'normal' for one in learnt):,} of them normal, with {len(lesions):,} "
+        f"marked lesions, {sum(one.model_labelled for one in lesions):,} of them model-labelled"
+    )
     state = weights.load(folder.weights_file(run))
     halved = {name: one.half() if one.is_floating_point() else one for name, one in state.items()}
     weights.save(halved, folder.weights_file(bundle))
@@ -23,7 +35,6 @@ def ship(run: Path, bundle: Path, trained_on: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("bundle", type=Path)
-    parser.add_argument("--trained_on", required=True)
+    for name in ("run", "cohort", "bundle"):
+        parser.add_argument(name, type=Path)
     ship(**vars(parser.parse_args()))
