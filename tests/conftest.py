@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,11 @@ def classifier_run(common, phantoms, train):
     """A tiny classifier that has learned the phantoms. Do not change it."""
     with FileLock(common / "classifier.lock"):
         return train("classifier", phantoms, common / "classifier", epochs=10)
+
+
+def pytest_configure():
+    # A shell's background jobs ignore Ctrl-C, and would pass that on to the commands under test.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

@@ -79,7 +79,7 @@ def test_a_killed_process_ends_with_the_same_weights(few_phantoms, tmp_path):
     def start(name):
         command = [sys.executable, "-m", "shared_ops.cli", "train", "classifier", few_phantoms]
         command += ["--output_dir", tmp_path / name, "--preset", "tiny", "--workers", "2"]
-        command += ["--epochs", str(2 * KILLS), "--prompt_epochs", str(2 * KILLS)]
+        command += ["--epochs", str(2 * KILLS), "--prompt_epochs", str(8 * KILLS)]
         command += ["--batch_size", "4", "--prompt_batch_size", "4", "--drop_path", "0.3"]
         return subprocess.Popen([*command, "--checkpoint_minutes", "0"], start_new_session=True)
 

@@ -29,7 +29,8 @@ def test_results_join_the_study_once_and_again_after_a_late_image(
 
     server.send(studies[0][3:])
     Pilot(server.api, models, tmp_path, store=True).catch_up()
-    assert server.modalities() == ["MG"] * 4 + ["PR"] * 4 + ["SR"] * 4
+    # The late view informs the marks of its breast's other view, which may then be drawn anew.
+    assert server.modalities() in (["MG"] * 4 + ["PR"] * states + ["SR"] * 4 for states in (4, 5))
     assert runs(tmp_path) == [("P21-000", "stored")] * 2
     assert "skipped" not in set(logged(tmp_path)["entry"])  # our own objects are not fetched
     assert {path.suffix for path in tmp_path.rglob("*") if path.is_file()} == {".csv", ".json"}
