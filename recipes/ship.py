@@ -29,7 +29,7 @@ def ship(run: Path, cohort: Path, bundle: Path) -> None:
     halved = {name: one.half() if one.is_floating_point() else one for name, one in state.items()}
     weights.save(halved, folder.weights_file(bundle))
     seen = privacy.public_rows(folder.read_rows(run / folder.SEEN))
-    folder.write_rows(dict.fromkeys(seen), bundle / folder.SEEN)
+    folder.write_rows(seen, bundle / folder.SEEN)
     folder.write_record(bundle, record)
 
 

@@ -156,7 +156,7 @@ def _separate(small: Pixels) -> tuple[Mask, float | None]:
     smooth = np.asarray(cv2.medianBlur(small, 5), np.float32)
     darkest, brightest = np.percentile(smooth, [0.5, 99])
     thresholds = darkest + (brightest - darkest) * np.arange(STEP, 0.6, STEP)
-    bodies = (thickest_body(smooth > threshold) for threshold in thresholds)
+    bodies = (_thickest_body(smooth > threshold) for threshold in thresholds)
     body = next(bodies)
     film = np.ones(small.shape, bool)
     if (
@@ -191,7 +191,7 @@ def _is_rectangle(body: Mask, share: float = 0.95) -> bool:
     return bool(body[bounds(body)].mean() > share)
 
 
-def thickest_body(above: Mask) -> Mask:
+def _thickest_body(above: Mask) -> Mask:
     """The part of `above` that holds the largest disc, without what is thinly attached to it."""
     depth = depth_within(above)
     radius = min(THIN / 2 * max(above.shape), depth.max() / 2)

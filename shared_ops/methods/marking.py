@@ -1,6 +1,6 @@
 """Marking lesions, with any network that gives a map of logits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from shared_ops.methods.method import (
 from shared_ops.methods.peaks import find_marks
 from shared_ops.outputs.results import HeatMap
 from shared_ops.scoring.marks import ScoredImage
+from shared_ops.scoring.marks.two_views import with_other_view
 from shared_ops.transforms.lesions import lesions_on_canvas
 from shared_ops.transforms.loading import Case, Reading
 
@@ -32,8 +33,8 @@ from shared_ops.transforms.loading import Case, Reading
 class Marking(Method):
     """A map of any size is averaged onto the grid of cells, whose peaks become marks.
 
-    `settings` are those that the run stores, with `mlo_only` and `keep_small` if the bundle has
-    them. `name` is what results call the model.
+    `settings` are those that the run stores, with `mlo_only`, `keep_small` and `other_view` if the
+    bundle has them. `name` is what results call the model.
     """
 
     kind = "detector"
@@ -42,6 +43,7 @@ class Marking(Method):
         self.name, self.stages = name, {"train": "mean_sensitivity"}
         self.mlo_only = settings.get("mlo_only", False)
         self.keep_small = settings.get("keep_small", True)
+        self.other_view = settings.get("other_view", 0)
 
     def cases(self, images: Sequence[CohortImage], *, with_truth: bool) -> Cases:
         skipped = []
@@ -109,6 +111,9 @@ class Marking(Method):
             heat_map=HeatMap(expit(cells), placement),
             embedding=answer.outputs.get("embedding"),
         )
+
+    def score(self, answers: Iterable[Answer], *, with_truth: bool) -> list[ScoredImage]:
+        return with_other_view(super().score(answers, with_truth=with_truth), self.other_view)
 
     def _target(self, reading: Reading) -> Any:
         (image,), (placement,) = reading.sources, reading.placements

@@ -1,6 +1,6 @@
 """What MIME-ViT adds to marking with any network."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from torch import Tensor
@@ -8,20 +8,14 @@ from torch import Tensor
 from mime_vit.network import MimeVit
 from shared_ops.errors import UserError
 from shared_ops.methods.marking import Marking
-from shared_ops.methods.method import Answer
-from shared_ops.scoring.marks.two_views import with_other_view
 
 
 class Detector(Marking):
-    """Follows `frozen` and `other_view` in `settings`, which are those that the run stores."""
+    """Freezes the pretrained parts of the CNN that `settings`, those that the run stores, name."""
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings, "MIME-ViT")
         self.frozen = settings["frozen"] if settings["pretrained"] else ()
-        self.other_view = settings.get("other_view", 0)
-
-    def score(self, answers: Iterable[Answer], *, with_truth: bool) -> list[Any]:
-        return with_other_view(super().score(answers, with_truth=with_truth), self.other_view)
 
     def enter(self, stage: str, network: Any, *, fresh: bool) -> None:
         if cnn := dict(network.named_modules()).get("branches.cnn.body"):
